@@ -1,0 +1,20 @@
+"""The loops under fitting, ranking and metrics. Callers validate; nothing here does."""
+
+cimport cython
+from cython cimport floating
+from libc.math cimport INFINITY, fabsf, pow, sqrt, sqrtf
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+include "kernels/platform.pxi"
+include "kernels/vectors.pxi"
+include "kernels/random.pxi"
+include "kernels/schedule.pxi"
+include "kernels/sampler.pxi"
+include "kernels/adam.pxi"
+include "kernels/hard_negatives.pxi"
+include "kernels/learner.pxi"
+include "kernels/products.pxi"
+include "kernels/ranker.pxi"

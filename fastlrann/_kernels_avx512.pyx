@@ -1,0 +1,1 @@
+include "_kernels.pyx"  # setup.py compiles this copy for AVX-512

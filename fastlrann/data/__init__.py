@@ -1,0 +1,1 @@
+"""From files, frames and matrices to `Interactions`."""

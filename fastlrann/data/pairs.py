@@ -1,0 +1,128 @@
+"""User-item pairs in the form that the kernels read: by user, then by item."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def pair_keys(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """One integer for each pair, which sorts by user and then by item."""
+    keys = users.astype(np.int64)
+    keys <<= 32
+    keys |= items
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Compressed rows without repeats. No `values` means that all are 1."""
+
+    starts: np.ndarray
+    items: np.ndarray
+    values: np.ndarray | None
+    width: int
+
+    @classmethod
+    def build(
+        cls, users: np.ndarray, items: np.ndarray, values: np.ndarray | None, shape: tuple[int, int]
+    ) -> Self:
+        cells = np.ones(len(users), bool) if values is None else values
+        matrix = sparse.csr_array((cells, (users, items)), shape=shape)
+        matrix.sum_duplicates()
+        starts, columns = matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32)
+        return cls(starts, columns, None if values is None else matrix.data, shape[1])
+
+    @classmethod
+    def empty(cls, shape: tuple[int, int]) -> Self:
+        return cls(np.zeros(shape[0] + 1, np.int64), np.empty(0, np.int32), None, shape[1])
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.width
+
+    def counts(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def item_counts(self) -> np.ndarray:
+        counts = np.zeros(self.width, np.int64)
+        step = max(2**22, self.width)  # bincount copies its input to 64 bits
+        for start in range(0, len(self), step):
+            counts += np.bincount(self.items[start : start + step], minlength=self.width)
+        return counts
+
+    def users(self) -> np.ndarray:
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts())
+
+    def filled_values(self) -> np.ndarray:
+        return np.ones(len(self), np.float32) if self.values is None else self.values
+
+    def with_values(self, values: np.ndarray | None) -> "Pairs":
+        return Pairs(self.starts, self.items, values, self.width)
+
+    def where(self, keep: np.ndarray) -> "Pairs":
+        if keep.all():
+            return self
+        kept = np.flatnonzero(keep)
+        return self._pick(np.searchsorted(kept, self.starts).astype(np.int64), kept)
+
+    def take(self, rows: np.ndarray) -> "Pairs":
+        """These rows, in this order; row -1 is empty."""
+        counts = np.where(rows < 0, 0, self.starts[rows + 1] - self.starts[rows])
+        starts = starts_of(counts)
+        shifts = np.repeat(self.starts[rows] - starts[:-1], counts)
+        return self._pick(starts, np.arange(starts[-1]) + shifts)
+
+    def _pick(self, starts: np.ndarray, places: np.ndarray) -> "Pairs":
+        values = None if self.values is None else self.values[places]
+        return Pairs(starts, self.items[places], values, self.width)
+
+    def locate(self, other: "Pairs") -> np.ndarray:
+        """Where each of the other's pairs is among these, or -1."""
+        if not len(self):
+            return np.full(len(other), -1)
+        mine, theirs = pair_keys(self.users(), self.items), pair_keys(other.users(), other.items)
+        places = np.minimum(np.searchsorted(mine, theirs), len(mine) - 1)
+        return np.where(mine[places] == theirs, places, -1)
+
+    def without(self, other: "Pairs") -> "Pairs":
+        return self.where(other.locate(self) < 0) if len(other) else self
+
+    def union(self, other: "Pairs") -> "Pairs":
+        """The pairs of both. Where both have one, the other's value counts."""
+        if not len(other):
+            return self
+        valued = self.values is not None or other.values is not None
+        parts = (self.without(other) if valued else self), other
+        return Pairs.build(
+            np.concatenate([part.users() for part in parts]),
+            np.concatenate([part.items for part in parts]),
+            np.concatenate([part.filled_values() for part in parts]) if valued else None,
+            self.shape,
+        )
+
+    def enlarged(self, shape: tuple[int, int]) -> "Pairs":
+        starts = np.pad(self.starts, (0, shape[0] - self.shape[0]), mode="edge")
+        return Pairs(starts, self.items, self.values, shape[1])
+
+    def restricted(self, subset: np.ndarray) -> "Pairs":
+        """Only the items of a sorted subset, numbered by their place in it."""
+        kept = self.where(np.isin(self.items, subset))
+        places = np.searchsorted(subset, kept.items).astype(np.int32)
+        return Pairs(kept.starts, places, kept.values, len(subset))
+
+    def transposed(self) -> "Pairs":
+        return Pairs.build(self.items, self.users(), self.values, self.shape[::-1])
+
+    def to_csr(self) -> sparse.csr_matrix:
+        return sparse.csr_matrix((self.filled_values(), self.items, self.starts), shape=self.shape)

@@ -1,0 +1,6 @@
+"""Data to try things on."""
+
+from fastlrann.datasets._movielens import MOVIELENS, movielens
+from fastlrann.datasets._synthetic import synthetic
+
+__all__ = ["MOVIELENS", "movielens", "synthetic"]

@@ -1,0 +1,26 @@
+"""Errors that callers may want to tell apart. All are also `ValueError`."""
+
+
+class UnknownIdError(KeyError, ValueError):
+    """A user or item that the model or data does not have."""
+
+    __str__ = ValueError.__str__  # KeyError would put the message in quotes
+
+
+class DivergenceError(FloatingPointError, ValueError):
+    """Training overflowed."""
+
+
+class NotFiniteError(ValueError):
+    """Parameters that would give an infinite or NaN score."""
+
+
+class BadRowError(ValueError):
+    """A fault in one row of a table; `row` counts from 0."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = int(row), problem
+
+    def __str__(self) -> str:
+        return f"row {self.row} (counting from 0): {self.problem}"

@@ -1,0 +1,28 @@
+# The processor and its memory.
+
+cdef extern from "kernels/platform.h" nogil:
+    int64_t atomic_next(int64_t* counter)
+    int64_t atomic_get(int64_t* counter)
+    void atomic_set(int64_t* counter, int64_t value)
+    void yield_core()
+    void prefetch(const void* address)
+    bint has_avx2()
+    bint has_avx512()
+    unsigned flush_denormals()
+    void restore_denormals(unsigned mode)
+
+cdef enum:
+    LINE = 16  # floats in a cache line; rows in training are padded to a multiple
+
+
+def supported_variants():
+    """Name the builds that this processor can run, slowest first."""
+    return ["baseline"] + ["avx2"] * has_avx2() + ["avx512"] * has_avx512()
+
+
+def aligned_zeros(shape, dtype=np.float32):
+    """Return zeros that start on a cache line and share none with another array."""
+    size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 128, np.uint8)
+    skip = -raw.ctypes.data % 64
+    return raw[skip:skip + size].view(dtype).reshape(shape)

@@ -1,0 +1,146 @@
+# Ranks items for a batch of users while each tile of scores is hot: keeps the best k, and counts
+# the scores above and level with each target's. A rank is such a count, so nothing is sorted.
+
+cdef struct Entry:
+    float score
+    int32_t item
+
+
+cdef inline bint worse(Entry a, Entry b) noexcept nogil:
+    return (a.score < b.score) | ((a.score == b.score) & (a.item > b.item))
+
+
+cdef inline void replace_worst(Entry* heap, Py_ssize_t size, Entry entry) noexcept nogil:
+    cdef Py_ssize_t at = 0, child = 1
+    while child < size:
+        child += child + 1 < size and worse(heap[child + 1], heap[child])
+        if not worse(heap[child], entry):
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = entry
+
+
+cdef inline void keep_best(Entry* heap, Py_ssize_t k, const float* scores, Py_ssize_t size,
+                           Py_ssize_t first) noexcept nogil:
+    cdef vec bar = splat(heap[0].score)
+    cdef Py_ssize_t at, n
+    for at from 0 <= at < size by PANEL:
+        if any_greater(vmax(vload(scores + at), vload(scores + at + LANES)), bar):
+            for n in range(at, at + PANEL):
+                if scores[n] > heap[0].score:
+                    replace_worst(heap, k, Entry(scores[n], first + n))
+            bar = splat(heap[0].score)
+
+
+cdef inline void count_around(const float* scores, Py_ssize_t size, float target,
+                              int64_t* counts) noexcept nogil:
+    cdef int32_t higher = 0, level = 0
+    cdef Py_ssize_t at
+    for at in range(size):
+        higher += scores[at] > target
+        level += scores[at] == target
+    counts[0] += higher
+    counts[1] += level
+
+
+@cython.final
+cdef class Ranker:
+    cdef Entry[:, ::1] heaps
+    cdef int64_t[::1] next_hidden, end_hidden
+    cdef const int32_t[::1] hidden
+    cdef const int64_t[::1] target_starts
+    cdef const float[::1] target_scores
+    cdef int64_t[:, ::1] counts
+    cdef bint counting, deep
+
+    def __init__(self, Py_ssize_t k, const int64_t[::1] starts, const int32_t[::1] hidden,
+                 const int32_t[::1] rows):
+        """Rank for `rows`, leaving out each one's sorted `hidden` items."""
+        cdef Py_ssize_t row, n
+        self.heaps = np.empty((rows.shape[0], k), ENTRY)
+        self.next_hidden = np.empty(rows.shape[0], np.int64)
+        self.end_hidden = np.empty(rows.shape[0], np.int64)
+        self.hidden = hidden
+        for row in range(rows.shape[0]):
+            self.next_hidden[row], self.end_hidden[row] = starts[rows[row]], starts[rows[row] + 1]
+            for n in range(k):
+                self.heaps[row, n] = Entry(-INFINITY, -1)
+
+    def count(self, const int64_t[::1] starts, const float[::1] scores, int64_t[:, ::1] counts,
+              bint deep):
+        """Also count around these targets. Unless `deep`, one below the top k gets k or more."""
+        self.target_starts, self.target_scores, self.counts = starts, scores, counts
+        self.counting, self.deep = True, deep
+
+    def scan(self, const float[:, ::1] factors, const float[::1] user_bias,
+             const int32_t[::1] users, const float[:, :, ::1] panels, Py_ssize_t items):
+        """Score the packed items for `users`, and rank them."""
+        cdef float scores[BAND * TILE]
+        cdef const float* rows[BAND]
+        cdef float bias[BAND]
+        cdef Py_ssize_t first, size, top, band, u, at, p = factors.shape[1]
+        with nogil:
+            for first from 0 <= first < items by TILE:
+                size = min(<Py_ssize_t>TILE, items - first)
+                for top from 0 <= top < users.shape[0] by BAND:
+                    band = min(<Py_ssize_t>BAND, users.shape[0] - top)
+                    for u in range(BAND):
+                        at = users[top + min(u, band - 1)]
+                        rows[u], bias[u] = &factors[at, 0], user_bias[at]
+                    for at from 0 <= at < size by PANEL:
+                        if band == 1:
+                            score_panel(rows, bias, 1, &panels[(first + at) // PANEL, 0, 0], p,
+                                        scores + at)
+                        else:
+                            score_panel(rows, bias, BAND, &panels[(first + at) // PANEL, 0, 0], p,
+                                        scores + at)
+                    for u in range(band):
+                        self.take_tile(top + u, scores + u * TILE, size, first)
+
+    def take(self, const float[::1] scores, const int64_t[::1] starts):
+        """Rank scores computed elsewhere: each row's lie between its `starts`."""
+        cdef float tile[TILE]
+        cdef Py_ssize_t row, first, size, length
+        with nogil:
+            for row in range(self.heaps.shape[0]):
+                length = starts[row + 1] - starts[row]
+                for first from 0 <= first < length by TILE:
+                    size = min(<Py_ssize_t>TILE, length - first)
+                    memcpy(tile, &scores[starts[row] + first], size * sizeof(float))
+                    self.take_tile(row, tile, size, first)
+
+    def best(self):
+        """Each row's entries, best first; the item is -1 where there were too few."""
+        cdef Py_ssize_t row, size
+        cdef Entry worst
+        with nogil:
+            for row in range(self.heaps.shape[0]):
+                for size in range(self.heaps.shape[1] - 1, 0, -1):
+                    worst = self.heaps[row, 0]
+                    replace_worst(&self.heaps[row, 0], size, self.heaps[row, size])
+                    self.heaps[row, size] = worst
+        return self.heaps.base
+
+    cdef void take_tile(self, Py_ssize_t row, float* scores, Py_ssize_t size,
+                        Py_ssize_t first) noexcept nogil:
+        cdef Entry* heap = &self.heaps[row, 0]
+        cdef Py_ssize_t at = self.next_hidden[row]
+        while at < self.end_hidden[row] and self.hidden[at] < first + size:
+            scores[self.hidden[at] - first] = -INFINITY
+            at += 1
+        self.next_hidden[row] = at
+        while size % PANEL:
+            scores[size] = -INFINITY
+            size += 1
+        keep_best(heap, self.heaps.shape[1], scores, size, first)
+        if self.counting:
+            for at in range(self.target_starts[row], self.target_starts[row + 1]):
+                if self.deep or self.target_scores[at] >= heap[0].score:
+                    count_around(scores, size, self.target_scores[at], &self.counts[at, 0])
+                else:
+                    self.counts[at, 0] = self.heaps.shape[1]
+                    self.counts[at, 1] = 1
+
+
+ENTRY = np.dtype([("score", np.float32), ("item", np.int32)])

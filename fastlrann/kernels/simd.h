@@ -1,0 +1,76 @@
+/* One vector of floats, as wide as the instruction set that this build targets. */
+#pragma once
+
+#if defined(__x86_64__) || defined(_M_X64)
+#include <immintrin.h>
+
+#if defined(__AVX512F__)
+#define LANES 16
+#define OP(name) _mm512_##name
+typedef __m512 vec;
+#define GREATER(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
+#define any_greater(a, b) (GREATER(a, b) != 0)
+#define if_greater(a, b, yes, no) _mm512_mask_blend_ps(GREATER(a, b), no, yes)
+#define ZIP(a, b, n) _mm512_permutex2var_ps(a, _mm512_add_epi32(_mm512_set1_epi32(n), \
+    _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0)), b)
+#define zip_low(a, b) ZIP(a, b, 0)
+#define zip_high(a, b) ZIP(a, b, 8)
+#define as_exponent(a) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23))
+#define mul_add _mm512_fmadd_ps
+#elif defined(__AVX2__)
+#define LANES 8
+#define OP(name) _mm256_##name
+typedef __m256 vec;
+#define GREATER(a, b) _mm256_cmp_ps(a, b, _CMP_GT_OQ)
+#define any_greater(a, b) (_mm256_movemask_ps(GREATER(a, b)) != 0)
+#define if_greater(a, b, yes, no) _mm256_blendv_ps(no, yes, GREATER(a, b))
+#define ZIP(a, b, n) _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), n)
+#define zip_low(a, b) ZIP(a, b, 0x20)
+#define zip_high(a, b) ZIP(a, b, 0x31)
+#define as_exponent(a) _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23))
+#define mul_add _mm256_fmadd_ps
+#else
+#define LANES 4
+#define OP(name) _mm_##name
+typedef __m128 vec;
+#define any_greater(a, b) (_mm_movemask_ps(_mm_cmpgt_ps(a, b)) != 0)
+#define if_greater(a, b, yes, no) \
+    _mm_or_ps(_mm_and_ps(_mm_cmpgt_ps(a, b), yes), _mm_andnot_ps(_mm_cmpgt_ps(a, b), no))
+#define zip_low _mm_unpacklo_ps
+#define zip_high _mm_unpackhi_ps
+#define as_exponent(a) _mm_castsi128_ps(_mm_slli_epi32(_mm_castps_si128(a), 23))
+#define mul_add(a, b, c) _mm_add_ps(_mm_mul_ps(a, b), c)
+#endif
+
+#define vload OP(loadu_ps)
+#define vstore OP(storeu_ps)
+#define splat OP(set1_ps)
+#define vadd OP(add_ps)
+#define vsub OP(sub_ps)
+#define vmul OP(mul_ps)
+#define vdiv OP(div_ps)
+#define vmax OP(max_ps)
+
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#include <arm_neon.h>
+
+#define LANES 4
+typedef float32x4_t vec;
+#define any_greater(a, b) (vmaxvq_u32(vcgtq_f32(a, b)) != 0)
+#define if_greater(a, b, yes, no) vbslq_f32(vcgtq_f32(a, b), yes, no)
+#define zip_low vzip1q_f32
+#define zip_high vzip2q_f32
+#define as_exponent(a) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), 23))
+#define mul_add(a, b, c) vfmaq_f32(c, a, b)
+#define vload vld1q_f32
+#define vstore vst1q_f32
+#define splat vdupq_n_f32
+#define vadd vaddq_f32
+#define vsub vsubq_f32
+#define vmul vmulq_f32
+#define vdiv vdivq_f32
+#define vmax vmaxq_f32
+
+#else
+#error "fastlrann needs a 64-bit x86 or Arm processor"
+#endif

@@ -1,0 +1,84 @@
+# Arithmetic on whole vector registers.
+
+cdef extern from "kernels/simd.h" nogil:
+    ctypedef struct vec:
+        pass
+    enum:
+        LANES
+    vec vload(const float* source)
+    void vstore(float* target, vec a)
+    vec splat(float value)
+    vec vadd(vec a, vec b)
+    vec vsub(vec a, vec b)
+    vec vmul(vec a, vec b)
+    vec vdiv(vec a, vec b)
+    vec vmax(vec a, vec b)
+    vec mul_add(vec a, vec b, vec c)
+    vec if_greater(vec a, vec b, vec yes, vec no)
+    bint any_greater(vec a, vec b)
+    vec zip_low(vec a, vec b)
+    vec zip_high(vec a, vec b)
+    vec as_exponent(vec a)
+
+
+cdef inline float total(vec a) noexcept nogil:
+    cdef float lanes[LANES]
+    cdef Py_ssize_t half = LANES // 2
+    while half:
+        a = vadd(zip_low(a, a), zip_high(a, a))
+        half //= 2
+    vstore(lanes, a)
+    return lanes[0]
+
+
+cdef inline vec totals(vec* rows) noexcept nogil:
+    """Sum each of LANES vectors into its own lane. Overwrites `rows`."""
+    cdef Py_ssize_t r, half = LANES // 2
+    while half:
+        for r in range(half):
+            rows[r] = vadd(zip_low(rows[r], rows[r + half]), zip_high(rows[r], rows[r + half]))
+        half //= 2
+    return rows[0]
+
+
+cdef inline void transpose(const float* source, Py_ssize_t stride, float* target) noexcept nogil:
+    """Write a LANES x LANES square, transposed, as consecutive vectors."""
+    cdef vec rows[LANES]
+    cdef vec mixed[LANES]
+    cdef Py_ssize_t r, rounds = LANES // 2
+    for r in range(LANES):
+        rows[r] = vload(source + r * stride)
+    while rounds:
+        for r in range(LANES // 2):
+            mixed[2 * r] = zip_low(rows[r], rows[r + LANES // 2])
+            mixed[2 * r + 1] = zip_high(rows[r], rows[r + LANES // 2])
+        for r in range(LANES):
+            rows[r] = mixed[r]
+        rounds //= 2
+    for r in range(LANES):
+        vstore(target + r * LANES, rows[r])
+
+
+cdef inline vec exp_negative(vec x) noexcept nogil:
+    """exp(x) for x <= 0, as 2**n times a Taylor series on the remainder."""
+    cdef vec rounder = splat(12582912 + 127)  # adding it leaves n + 127 in the low bits
+    x = vmax(splat(-80), x)
+    cdef vec shifted = mul_add(x, splat(1.4426950408889634), rounder)
+    cdef vec rest = mul_add(vsub(shifted, rounder), splat(-0.6931471805599453), x)
+    cdef vec series = mul_add(rest, splat(1.0 / 720), splat(1.0 / 120))
+    series = mul_add(series, rest, splat(1.0 / 24))
+    series = mul_add(series, rest, splat(1.0 / 6))
+    series = mul_add(series, rest, splat(0.5))
+    series = mul_add(series, rest, splat(1))
+    series = mul_add(series, rest, splat(1))
+    return vmul(series, as_exponent(shifted))
+
+
+cdef inline vec log_one_plus(vec x) noexcept nogil:
+    """log(1 + x) for 0 <= x <= 1, as the series of 2 atanh(x / (2 + x))."""
+    cdef vec z = vdiv(x, vadd(x, splat(2)))
+    cdef vec square = vmul(z, z)
+    cdef vec series = mul_add(square, splat(2.0 / 9), splat(2.0 / 7))
+    series = mul_add(series, square, splat(2.0 / 5))
+    series = mul_add(series, square, splat(2.0 / 3))
+    return vmul(z, mul_add(series, square, splat(2)))

@@ -1,0 +1,127 @@
+"""Drive the factorization kernels through epochs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastlrann._dispatch import kernels
+from fastlrann._limits import require_memory
+from fastlrann._threads import Crew
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+from fastlrann.mf import defaults
+from fastlrann.model import Model
+from fastlrann.storage import Parts
+from fastlrann.training.recipe import Recipe
+from fastlrann.training.sampling import epoch_key, group_count, make_sampler, make_schedule
+from fastlrann.training.start import starting_tables
+
+_WORK_PER_CALL = 2**27  # multiply-adds between two chances for Ctrl-C: tens of milliseconds
+_WORK_PER_THREAD = 2**21  # an epoch's share below which waking a thread costs more than it saves
+_HEAVIEST_STEP = 2
+
+
+class FactorTrainer:
+    converged = False
+
+    def __init__(
+        self,
+        seen: Seen,
+        examples: Pairs,
+        recipe: Recipe,
+        init: Model | None,
+        crew: Crew,
+        free: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> None:
+        """`free` marks the users and the items that may move, where not all may."""
+        self.seen, self.recipe, self.crew = seen, recipe, crew
+        width = -(-recipe.p // 16) * 16
+        self.users, self.items = starting_tables(
+            seen,
+            recipe,
+            init,
+            deviation=1 / recipe.p if recipe.paper else defaults.START_DEVIATION,
+            width=width,
+            copies=5 if recipe.paper else 2,
+            threads=crew.threads,
+        )
+        pool = np.flatnonzero(self.items.active)
+        groups = 1
+        if not recipe.paper:
+            examples = _lightened(examples)
+            groups = group_count(len(examples), np.count_nonzero(examples.counts()), len(pool))
+        self.schedule = make_schedule(examples, pool, groups, crew)
+        self.pool = np.asarray(self.schedule.pool)
+        # Kept by slot during an epoch, so that threads do not write to each other's cache lines.
+        self.slot_bias = kernels.aligned_zeros(len(pool))
+
+        sides: list[tuple[Any, ...]] = []
+        self.adams = []
+        tables = (self.users.rows, self.users.bias), (self.items.rows, self.slot_bias)
+        for (rows, bias), mask in zip(tables, free or (None, None), strict=True):
+            adam = kernels.Adam(rows, bias, recipe.lr, recipe.l2) if recipe.paper else None
+            self.adams += [adam] if adam else []
+            sides.append((rows, bias, adam, None if mask is None else mask.view(np.uint8)))
+
+        work = width * (3 + recipe.negatives // 4)
+        if recipe.paper:  # each step may sweep all rows
+            work += 4 * width * sum(seen.shape) // recipe.batch_size // (1 if recipe.l2 else 8)
+        self.budget = max(1, _WORK_PER_CALL // work)
+        threads = max(1, min(crew.threads, groups, work * len(examples) // _WORK_PER_THREAD))
+        batch = min(recipe.batch_size, len(examples) * (1 + recipe.negatives))
+        require_memory(12 * width * batch * threads, "A batch of this size", "Lower batch_size")
+        step = batch, recipe.loss != "sigmoid", recipe.l2, recipe.l2 * defaults.BIAS_L2
+        self.learners = [
+            kernels.Learner(make_sampler(self.schedule, recipe), sides[0], sides[1], *step)
+            for _ in range(threads)
+        ]
+
+    def begin(self, epoch: int) -> None:
+        self.schedule.begin(epoch_key(self.recipe, epoch), (epoch - 1) % defaults.DEAL_EVERY == 0)
+        self.items.bias.take(self.pool, out=self.slot_bias, mode="clip")
+
+    def end(self) -> float:
+        for adam in self.adams:
+            adam.settle()
+        self.items.bias[self.pool] = self.slot_bias
+        return self.schedule.mean_loss()
+
+    def epoch(self, number: int) -> float:
+        self.begin(number)
+        rate = self.recipe.rate(number)
+        steps = [partial(learner.run, rate, self.budget) for learner in self.learners]
+        self.crew.repeat(steps, self.schedule.stop)
+        return self.end()
+
+    def parts(self, last: bool) -> Parts:
+        users, items, item_bias = (
+            np.array(array, order="C", copy=None if last else True)
+            for array in (
+                self.users.rows[:, : self.recipe.p],
+                self.items.rows[:, : self.recipe.p],
+                self.items.bias,
+            )
+        )
+        unknown = self.items.unknown
+        if unknown.any():
+            # Below any other item's score, whoever the user is.
+            reach = _lengths(users).max() * _lengths(items)
+            with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
+                item_bias[unknown] = (item_bias - reach)[~unknown].min() - 1
+        arrays = {"user_factors": users, "item_factors": items, "item_bias": item_bias}
+        return Parts(self.seen, arrays | {"user_bias": self.users.bias.copy()}, self.recipe.settings(), [])
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ik,ik->i", rows, rows, dtype=np.float64))
+
+
+def _lightened(examples: Pairs) -> Pairs:
+    """Repeat a heavy example at a share of its weight, since one huge step would overshoot."""
+    if examples.values is None or np.abs(examples.values).max() <= _HEAVIEST_STEP:
+        return examples
+    copies = np.ceil(np.abs(examples.values) / _HEAVIEST_STEP).astype(np.int64).clip(1)
+    starts = np.concatenate([[0], np.cumsum(copies)])[examples.starts]
+    shares = (examples.values / copies).astype(np.float32)
+    return Pairs(starts, np.repeat(examples.items, copies), np.repeat(shares, copies), examples.width)

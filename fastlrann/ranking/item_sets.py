@@ -1,0 +1,44 @@
+"""Read `candidates=` and `exclude=`: one list of items for all, or one for each user."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fastlrann.data.ids import Ids
+from fastlrann.data.interactions import Interactions
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+
+
+def item_sets(given: Any, seen: Seen, asked: np.ndarray, *, strict: bool) -> np.ndarray | Pairs:
+    """Sorted item rows, or Pairs with a row for each `asked` user id.
+
+    An item that the model lacks is an error if `strict`, and is otherwise left out.
+    """
+    look_up = seen.items.rows if strict else seen.items.find
+    if isinstance(given, Mapping):
+        users = Ids.checked(list(given), "user")
+        lists = [look_up(items) for items in given.values()]
+        rows = np.repeat(np.arange(len(lists)), [len(items) for items in lists])
+        cols = np.concatenate([np.empty(0, np.int32), *lists])
+    elif isinstance(given, Interactions | pd.DataFrame) or sparse.issparse(given) or _is_2d(given):
+        table = seen.match(given)
+        table = table._select(table.values != 0) if sparse.issparse(given) else table
+        users, rows = table._users, table._rows
+        cols = seen.items.find(table.item_ids)[table._cols]
+        if strict:
+            seen.items.rows(table.item_ids[np.unique(table._cols[cols < 0])])
+    else:
+        cols = np.unique(look_up(given))
+        return cols[cols >= 0]
+    if not len(users):
+        return Pairs.empty((len(asked), len(seen.items)))
+    pairs = Pairs.build(rows[cols >= 0], cols[cols >= 0], None, (len(users), len(seen.items)))
+    return pairs.take(users.find(asked))
+
+
+def _is_2d(given: Any) -> bool:
+    return isinstance(given, np.ndarray) and given.ndim == 2

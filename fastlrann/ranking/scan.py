@@ -1,0 +1,139 @@
+"""Run the ranker over batches of users, on threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlrann._dispatch import kernels
+from fastlrann._limits import require_memory
+from fastlrann._threads import parallel_map, slices
+from fastlrann.data.pairs import Pairs
+from fastlrann.ranking.scorers import Scorer, Targets
+
+_PAIRS_AT_ONCE = 2**17
+
+
+@dataclass(frozen=True)
+class Ranking:
+    best: np.ndarray  # users x k entries of score and item; the item is -1 past a list's end
+    counts: np.ndarray  # for each target: items scored higher, and level (itself included)
+
+
+def rank(
+    scorer: Scorer,
+    users: np.ndarray,
+    k: int,
+    hidden: Pairs,
+    hidden_rows: np.ndarray,
+    threads: int,
+    candidates: np.ndarray | Pairs | None = None,
+    targets: Pairs | None = None,
+    deep: bool = False,
+) -> Ranking:
+    """Find each user's best `k` items, and the ranks of any `targets`.
+
+    Row n of `targets`, row n of per-user `candidates` and row `hidden_rows[n]` of `hidden` belong
+    to `users[n]`. Shared `candidates` are a sorted array. Every target must be a candidate and not
+    hidden. Unless `deep`, ranks below `k` are not exact.
+    """
+    if candidates is None:
+        return _rank_all(scorer, users, k, hidden, hidden_rows, threads, targets, deep)
+    hidden = hidden.take(hidden_rows)
+    if isinstance(candidates, np.ndarray) and not len(candidates):
+        candidates = Pairs.empty(hidden.shape)
+    if isinstance(candidates, Pairs):
+        return _rank_lists(scorer, users, k, candidates.without(hidden), threads, targets, deep)
+    ranking = _rank_all(
+        scorer.restricted(candidates),
+        users,
+        k,
+        hidden.restricted(candidates),
+        np.arange(len(users), dtype=np.int32),
+        threads,
+        None if targets is None else targets.restricted(candidates),
+        deep,
+    )
+    places = ranking.best["item"]
+    ranking.best["item"] = np.where(places < 0, -1, candidates[places])
+    return ranking
+
+
+def score_pairs(scorer: Scorer, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
+    parts = slices(len(users), _PAIRS_AT_ONCE) or [slice(0)]
+    with scorer.running():
+        return np.concatenate(parallel_map(lambda p: scorer.pairs(users[p], items[p]), parts, threads))
+
+
+def _rank_all(
+    scorer: Scorer,
+    users: np.ndarray,
+    k: int,
+    hidden: Pairs,
+    hidden_rows: np.ndarray,
+    threads: int,
+    targets: Pairs | None,
+    deep: bool,
+) -> Ranking:
+    def work(part: slice, k: int, wanted: Targets | None) -> np.ndarray:
+        ranker = kernels.Ranker(k, hidden.starts, hidden.items, hidden_rows[part])
+        scorer.feed(ranker, users[part], wanted)
+        return ranker.best()
+
+    with scorer.running():
+        parts = slices(len(users), scorer.batch_size())
+        return _in_batches(work, parts, min(k, scorer.items), threads, targets, deep)
+
+
+def _rank_lists(
+    scorer: Scorer,
+    users: np.ndarray,
+    k: int,
+    lists: Pairs,
+    threads: int,
+    targets: Pairs | None,
+    deep: bool,
+) -> Ranking:
+    """Score only each user's own candidates."""
+    scores = score_pairs(scorer, users[lists.users()], lists.items, threads)
+    target_scores = scores[:0] if targets is None else scores[lists.locate(targets)]
+    nothing = Pairs.empty((1, 0))
+
+    def work(part: slice, k: int, wanted: Targets | None) -> np.ndarray:
+        starts = lists.starts[part.start : part.stop + 1]
+        ranker = kernels.Ranker(k, nothing.starts, nothing.items, np.zeros_like(users[part]))
+        if wanted and targets is not None:
+            wanted.attach(ranker, target_scores[targets.starts[part.start] :])
+        ranker.take(scores, starts)
+        best = ranker.best()
+        found = best["item"] >= 0
+        best["item"][found] = lists.items[(best["item"] + starts[:-1, None])[found]]
+        return best
+
+    k = min(k, int(lists.counts().max(initial=1)))
+    return _in_batches(work, slices(len(users), 512), k, threads, targets, deep)
+
+
+def _in_batches(
+    work: Callable[[slice, int, Targets | None], np.ndarray],
+    parts: list[slice],
+    k: int,
+    threads: int,
+    targets: Pairs | None,
+    deep: bool,
+) -> Ranking:
+    users = parts[-1].stop if parts else 0
+    require_memory(32 * users * k, f"Listing {k:,} items for {users:,} users", "Ask for fewer at once")
+    best = np.empty((users, k), kernels.ENTRY)
+    counts = np.zeros((0 if targets is None else len(targets), 2), np.int64)
+
+    def run(part: slice) -> None:
+        wanted = None
+        if targets is not None:
+            starts = targets.starts[part.start : part.stop + 1]
+            span = slice(starts[0], starts[-1])
+            wanted = Targets(starts - starts[0], targets.items[span], counts[span], deep)
+        best[part] = work(part, k, wanted)
+
+    parallel_map(run, parts, threads)
+    return Ranking(best, counts)

@@ -1,0 +1,100 @@
+"""The model file: an uncompressed NumPy archive with a JSON header. See docs/formats.md."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastlrann._files import PathLike, atomic_write
+from fastlrann.data.ids import Ids
+from fastlrann.data.pairs import Pairs, pair_keys
+from fastlrann.data.seen import Seen
+
+FORMAT, VERSION = "fastlrann model", 1
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Everything that makes up a fitted model."""
+
+    seen: Seen
+    arrays: dict[str, np.ndarray]
+    settings: dict[str, Any]
+    history: list[dict[str, float]]
+
+
+def write_model(path: PathLike, kind: str, parts: Parts) -> None:
+    header = {"format": FORMAT, "version": VERSION, "kind": kind}
+    header |= {"settings": parts.settings, "history": parts.history}
+    members: dict[str, Any] = {f"model.{name}": array for name, array in parts.arrays.items()}
+    for ids in (parts.seen.users, parts.seen.items):
+        if ids.kind == "text":
+            header[f"{ids.side}_ids"] = ids.values.tolist()
+        else:
+            members[f"{ids.side}_ids"] = ids.values
+    for name, pairs in (("trained", parts.seen.trained), ("dropped", parts.seen.dropped)):
+        members |= {f"{name}.starts": pairs.starts, f"{name}.items": pairs.items}
+        if pairs.values is not None:
+            members[f"{name}.values"] = pairs.values
+    header["members"] = sorted(members)
+    with atomic_write(path) as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)
+
+
+class NewerFormatError(ValueError):
+    pass
+
+
+def read_model(path: PathLike) -> tuple[str, Parts]:
+    """The model's kind and parts, with the ids and seen pairs checked."""
+    members = {}
+    with zipfile.ZipFile(Path(path).expanduser()) as archive:
+        for entry in archive.infolist():
+            if entry.compress_type != zipfile.ZIP_STORED:
+                raise ValueError("it is compressed")
+            with archive.open(entry) as file:
+                members[entry.filename.removesuffix(".npy")] = np.lib.format.read_array(file)
+                if file.read(1):  # reaching the end is also what checks the CRC
+                    raise ValueError(f"{entry.filename} is longer than its shape")
+    header = json.loads(members.pop("header").tobytes())
+    if header["format"] != FORMAT or header["version"] < 1:
+        raise ValueError("it has another program's header")
+    if header["version"] > VERSION:
+        raise NewerFormatError(
+            f"{path} has format version {header['version']}, newer than this fastlrann reads "
+            f"({VERSION}); upgrade fastlrann"
+        )
+    if header["members"] != sorted(members):
+        raise ValueError("its arrays are not those that its header lists")
+    users, items = (
+        Ids.checked((header | members)[f"{side}_ids"], side) for side in ("user", "item")
+    )
+    trained, dropped = (_pairs(members, n, len(users), len(items)) for n in ("trained", "dropped"))
+    arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
+    history = [dict(record) for record in header["history"]]
+    seen = Seen(users, items, trained, dropped)
+    return header["kind"], Parts(seen, arrays, dict(header["settings"]), history)
+
+
+def _pairs(members: dict[str, np.ndarray], name: str, users: int, width: int) -> Pairs:
+    starts, items = members[f"{name}.starts"], members[f"{name}.items"]
+    values = members.get(f"{name}.values")
+    pairs = Pairs(starts, items, values, width)
+    if not (
+        (starts.dtype, starts.shape, items.dtype, items.ndim) == (np.int64, (users + 1,), np.int32, 1)
+        and (starts[0], starts[-1]) == (0, len(items))
+        and np.all(starts[1:] >= starts[:-1])
+        and np.all((items >= 0) & (items < width))
+        and np.all(np.diff(pair_keys(pairs.users(), items)) > 0)
+    ):
+        raise ValueError(f"its {name} pairs do not fit its ids")
+    if values is not None and not (
+        values.shape == items.shape
+        and values.dtype in (np.float32, np.float64)
+        and np.isfinite(values).all()
+    ):
+        raise ValueError(f"the values of its {name} pairs are not one finite number each")
+    return pairs

@@ -1,0 +1,1 @@
+"""What the fits share: the epoch loop, recipes, examples and starting points."""

@@ -1,0 +1,67 @@
+"""Which pairs a loss learns from, with what label and weight."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastlrann.data.interactions import Interactions
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+
+
+def weight_rule(weights: Any) -> str:
+    if weights is None or isinstance(weights, bool):
+        return "log" if weights else "none"
+    return weights if isinstance(weights, str) else "linear"
+
+
+def examples_of(data: Interactions, loss: str, sampled: bool, weights: Any) -> Seen:
+    """A trained pair's value has the sign of its label, and the size that its weight comes from."""
+    values = data.values
+    if loss == "bce":
+        stray = ~np.isin(values, (-1, 0, 1)) & ~(sampled & (values > 0))
+        if stray.any():
+            raise ValueError(
+                f"BCE needs labels (+1, and -1 or 0), but the data holds {values[stray][0]:g}. Use "
+                "data.binarize() for ratings, or negatives=8 to treat every interaction as positive"
+            )
+    elif weight_rule(weights) == "none":
+        return Seen.of(data, data._positives)
+
+    if weight_rule(weights) == "none":
+        if values.min(initial=1) > 0:
+            return Seen.of(data, data._positives)
+        sizes = np.float32(1)
+    elif isinstance(weights, str | bool):
+        sizes = np.where(values > 0, values, 1)
+    else:
+        sizes = np.asarray(weights, np.float64)
+        if sizes.shape != values.shape or not np.all(np.isfinite(sizes) & (sizes > 0)):
+            raise ValueError(
+                f"weights must be True, or a positive number for each of the {len(data):,} "
+                "interactions, in the order of data.to_frame()"
+            )
+    signed = replace(data, values=np.where(values > 0, sizes, -sizes))
+    return Seen.of(data, signed._pairs(None if loss == "bce" else values > 0))
+
+
+def require_signal(seen: Seen, loss: str, sampled: bool) -> None:
+    if not len(seen.positives):
+        raise ValueError("the data has no positives (values above 0) to learn from")
+    if loss == "bce" and not sampled and len(seen.positives) == len(seen.trained):
+        raise ValueError(
+            "every label is positive, so BCE has nothing to tell apart. Pass negatives=8 to sample "
+            "negatives, or use data.binarize() on ratings"
+        )
+
+
+def weighted(trained: Pairs, rule: str) -> Pairs:
+    """The pairs with float32 weights of mean 1, signed by label."""
+    if trained.values is None:
+        return trained
+    if rule == "none":
+        return trained.with_values(np.sign(trained.values, dtype=np.float32))
+    sizes = np.abs(trained.values, dtype=np.float64)
+    sizes = np.log1p(sizes) if rule == "log" else sizes / sizes.max()
+    return trained.with_values(np.copysign(sizes / sizes.mean(), trained.values).astype(np.float32))

@@ -1,0 +1,36 @@
+"""What a gradient model trains on when new interactions are folded in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlrann.data.interactions import as_interactions
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+from fastlrann.training.examples import examples_of, weighted
+from fastlrann.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Fold:
+    seen: Seen
+    examples: Pairs
+    free_users: np.ndarray
+    free_items: np.ndarray
+
+
+def plan_fold(old: Seen, item_factors: np.ndarray, data: Any, recipe: Recipe) -> Fold:
+    data = old.widened(as_interactions(data))
+    new = examples_of(data, recipe.loss, recipe.negatives > 0, recipe.weights)
+    counts_add_up = recipe.weights != "none" and recipe.pairwise and data.kind == "count"
+    seen = old.updated(new, add_values=counts_add_up)
+
+    free_users = new.trained.counts() > 0
+    free_items = new.trained.item_counts() > 0
+    free_items[: len(item_factors)] &= ~item_factors.any(axis=1)
+    examples = weighted(seen.trained, recipe.weights)
+    # A new item finds its level only as other users' negative, so it needs everyone's examples.
+    if not (free_items.any() and recipe.negatives):
+        examples = examples.where(np.repeat(free_users, examples.counts()))
+    return Fold(seen, examples, free_users, free_items)

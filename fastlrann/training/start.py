@@ -1,0 +1,99 @@
+"""Where the factors start: at random, or at another model's, matched by id."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlrann._dispatch import kernels
+from fastlrann._limits import RAW_IDS_REMEDY, require_memory
+from fastlrann._threads import parallel_map, slices
+from fastlrann.data.seen import Seen
+from fastlrann.model import Model
+from fastlrann.training.recipe import Recipe
+
+DEFAULT_P = 32
+
+
+@dataclass
+class Table:
+    """One side's parameters during a fit. Rows may be wider than p; the padding stays zero."""
+
+    rows: np.ndarray
+    bias: np.ndarray
+    active: np.ndarray  # which rows occur in the examples
+    inherited: np.ndarray  # which rows came from `init`
+
+    @property
+    def unknown(self) -> np.ndarray:
+        """Rows that nothing was ever learnt about."""
+        return ~(self.active | self.inherited)
+
+
+def resolve_p(p: int | None, init: Any) -> int:
+    if init is None:
+        return DEFAULT_P if p is None else p
+    if not isinstance(init, Model):
+        raise TypeError(f"init must be a fitted model, not {type(init).__name__}")
+    if p not in (None, init.p):
+        raise ValueError(f"p is {p}, but init has p={init.p}")
+    return init.p
+
+
+def matching_rows(seen: Seen, init: Model) -> list[np.ndarray]:
+    """The row in `init` of each user and of each item, or -1."""
+    rows = [init._seen.users.find(seen.users.values), init._seen.items.find(seen.items.values)]
+    if all(side.max() < 0 for side in rows):
+        raise ValueError("init shares no user or item id with the data")
+    return rows
+
+
+def starting_tables(
+    seen: Seen,
+    recipe: Recipe,
+    init: Model | None,
+    *,
+    deviation: float,
+    width: int,
+    copies: int,
+    threads: int,
+    dtype: Any = np.float32,
+) -> tuple[Table, Table]:
+    """`copies` is how many arrays of the factors' size the fit will hold."""
+    users, items = seen.shape
+    require_memory(
+        (users + items) * (copies * width * np.dtype(dtype).itemsize + 32) + 12 * len(seen.trained),
+        f"Fitting {users:,} users and {items:,} items at p={recipe.p}",
+        f"Lower p. {RAW_IDS_REMEDY}",
+    )
+    tables = [
+        Table(
+            kernels.aligned_zeros((len(counts), width), dtype),
+            kernels.aligned_zeros(len(counts), dtype),
+            (counts > 0) | recipe.paper,
+            np.zeros(len(counts), bool),
+        )
+        for counts in (seen.trained.counts(), seen.trained.item_counts())
+    ]
+
+    def scatter(task: tuple[int, slice]) -> None:
+        side, part = task
+        rows = np.flatnonzero(tables[side].active[part]) + part.start
+        noise = np.random.default_rng([recipe.seed, side, part.start])
+        tables[side].rows[rows, : recipe.p] = deviation * noise.standard_normal(
+            (len(rows), recipe.p), np.float32
+        )
+
+    size = max(1, 2**18 // recipe.p)
+    tasks = [(side, part) for side in (0, 1) for part in slices(seen.shape[side], size)]
+    parallel_map(scatter, tasks, threads)
+
+    if init is not None:
+        sources = (init.user_factors, init.user_bias), (init.item_factors, init.item_bias)
+        for table, rows, (factors, bias) in zip(tables, matching_rows(seen, init), sources, strict=True):
+            # Zero factors mark a row that `init` knew nothing about; it starts afresh if it can.
+            table.inherited = (rows >= 0) & factors.any(axis=1)[rows]
+            copied = table.inherited | ((rows >= 0) & ~table.active)
+            table.rows[copied, : recipe.p] = factors[rows[copied]]
+            table.bias[copied] = bias[rows[copied]]
+    return tables[0], tables[1]

@@ -1,0 +1,56 @@
+"""Compile the one kernel source once for each instruction set."""
+
+import os
+import sys
+import sysconfig
+from glob import glob
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+TARGET = sysconfig.get_platform()
+CHECKED = os.environ.get("FASTLRANN_BOUNDSCHECK") == "1"
+
+if TARGET.startswith("win"):
+    COMMON = ["/O2"]
+    VARIANTS = {"_avx2": ["/arch:AVX2"], "_avx512": ["/arch:AVX512"]}
+else:
+    # Never -ffast-math: linking with it changes the whole process's floating-point mode.
+    COMMON = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv"]
+    AVX2 = ["-mavx2", "-mfma"]
+    VARIANTS = {"_avx2": AVX2, "_avx512": [*AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "vl", "bw"))]}
+
+if sys.platform == "darwin":  # one compiler call may build for both Intel and Arm
+    VARIANTS = {
+        name: [word for flag in flags for word in ("-Xarch_x86_64", flag)]
+        for name, flags in VARIANTS.items()
+    }
+elif not TARGET.endswith(("x86_64", "amd64")):
+    VARIANTS = {}
+
+extensions = [
+    Extension(
+        f"fastlrann._kernels{name}",
+        [f"fastlrann/_kernels{name}.pyx"],
+        include_dirs=["fastlrann"],
+        depends=glob("fastlrann/kernels/*"),
+        extra_compile_args=COMMON + flags,
+    )
+    for name, flags in {"": [], **VARIANTS}.items()
+]
+
+setup(
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/checked" if CHECKED else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
