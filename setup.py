@@ -12,11 +12,13 @@ TARGET = sysconfig.get_platform()
 CHECKED = os.environ.get("FASTLRANN_BOUNDSCHECK") == "1"
 
 if TARGET.startswith("win"):
-    COMMON = ["/O2"]
+    COMMON = ["/O2", "/DCYTHON_INLINE=__forceinline"]
     VARIANTS = {"_avx2": ["/arch:AVX2"], "_avx512": ["/arch:AVX512"]}
 else:
     # Never -ffast-math: linking with it changes the whole process's floating-point mode.
-    COMMON = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv"]
+    COMMON = ["-O3", "-fno-math-errno", "-fno-wrapv", "-fno-strict-aliasing"]
+    # Kernels are specialised by inlining them with constant arguments.
+    COMMON += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
     AVX2 = ["-mavx2", "-mfma"]
     VARIANTS = {"_avx2": AVX2, "_avx512": [*AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "vl", "bw"))]}
 

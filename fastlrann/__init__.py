@@ -11,3 +11,9 @@ from fastlrann.mf.factorization import Factorization
 from fastlrann.mf.fit import fit_bce, fit_bpr
 from fastlrann.model import Model
 from fastlrann.ranking.lists import Recommendations
+from fastlrann.covariance import covariance_correlations
+from fastlrann.mlp.fit import fit_mlp
+from fastlrann.mlp.network import Network
+from fastlrann.nmf.constraints import AtLeast, ascending, descending
+from fastlrann.nmf.fit import fit_nmf
+from fastlrann.nmf.nmf import NMF

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastlrann._checks import flag, one_of, whole
 from fastlrann._threads import thread_count
+from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.metrics import AT_K, WHOLE_LIST, Ranks
@@ -89,6 +90,7 @@ def evaluate(
             f"evaluate takes a fitted model, not {type(model).__name__}; wrap another library's "
             "factors in Factorization"
         )
+    test = model._seen.match(test, model._read)
     held_out = HeldOut(model._seen, test, metrics, flag("exclude_seen", exclude_seen), candidates)
     held_out.warn()
     return held_out.measure(model, whole("k", k), thread_count(threads))
@@ -100,14 +102,13 @@ class HeldOut:
     def __init__(
         self,
         seen: Seen,
-        test: Any,
+        given: Interactions,
         metrics: str | Sequence[str] | None,
         exclude_seen: bool = True,
         candidates: Any = None,
     ) -> None:
         names = [metrics] if isinstance(metrics, str) else metrics or DEFAULT_METRICS
         self.metrics = [one_of("a metric", name, METRICS) for name in names]
-        given = seen.match(test)
         self.cells = given._aligned(seen.users, seen.items)
         self.unknown = len(given) - len(self.cells)
         self.ranking = self.metrics != ["rmse"]

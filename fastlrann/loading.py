@@ -4,10 +4,12 @@ from pathlib import Path
 
 from fastlrann._files import PathLike
 from fastlrann.mf.factorization import Factorization
+from fastlrann.mlp.network import Network
 from fastlrann.model import Model
+from fastlrann.nmf.nmf import NMF
 from fastlrann.storage import NewerFormatError, read_model
 
-_CLASSES: dict[str, type[Model]] = {cls._kind: cls for cls in (Factorization,)}
+_CLASSES: dict[str, type[Model]] = {cls._kind: cls for cls in (Factorization, Network, NMF)}
 
 
 def load(path: PathLike) -> Model:
@@ -15,7 +17,9 @@ def load(path: PathLike) -> Model:
     Path(path).expanduser().open("rb").close()  # a missing or forbidden file is not a damaged one
     try:
         kind, parts = read_model(path)
-        return _CLASSES[kind]._from_parts(parts)
+        model = _CLASSES[kind]._from_parts(parts)
+        model._verify()
+        return model
     except NewerFormatError:
         raise
     except Exception as error:  # damaged bytes surface as a dozen types from zipfile and NumPy

@@ -13,7 +13,7 @@ from fastlrann._files import PathLike
 from fastlrann._limits import MAX_P
 from fastlrann._threads import thread_count
 from fastlrann.data.ids import id_array
-from fastlrann.data.interactions import Interactions
+from fastlrann.data.interactions import Interactions, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.errors import NotFiniteError
 from fastlrann.ranking.lists import Recommendations, best_items, flatten
@@ -72,6 +72,14 @@ class Model(ABC):
                 raise ValueError(f"{name} has the wrong type, {array.dtype}")
             if not magnitude(array) <= LARGEST_PARAMETER:
                 raise NotFiniteError(f"{name} must be finite, and at most {LARGEST_PARAMETER:g}")
+
+    def _verify(self) -> None:  # noqa: B027  (most models need nothing more)
+        """Checks too slow for every snapshot of a fit, which a model from a file must pass."""
+
+    @staticmethod
+    def _read(table: Any) -> Interactions:
+        """Read held-out or new data as this kind of model reads its training data."""
+        return as_interactions(table)
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         users, items = self._seen.shape

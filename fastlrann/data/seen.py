@@ -1,5 +1,6 @@
 """What a fitted model remembers of its training data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -58,15 +59,15 @@ class Seen:
         pairs, values = self.trained.with_values(None), self.trained.values
         return pairs if values is None else pairs.where(compare_with_zero(values, 0))
 
-    def match(self, table: Any) -> Interactions:
+    def match(self, table: Any, read: Callable[[Any], Interactions] = as_interactions) -> Interactions:
         """Read a table that is to be matched with these ids."""
-        data = as_interactions(table)
+        data = read(table)
         if isinstance(table, Interactions | pd.DataFrame):
             return data
         if data.shape != self.shape:
             raise ValueError(f"the matrix has shape {data.shape}, but the model has {self.shape}")
         for ids in (self.users, self.items):
-            if ids.kind != "integer" or ids.values.min() != 0 or ids.values.max() != len(ids) - 1:
+            if not ids.numbers_columns:
                 raise ValueError(
                     f"a matrix's ids are its row and column numbers, and the model's {ids.side} "
                     "ids are not; pass Interactions or a frame"

@@ -20,12 +20,12 @@
 #endif
 
 #if defined(_MSC_VER)
-#define atomic_next(p) (InterlockedIncrement64(p) - 1)
+#define atomic_swap_if(p, old, value) (InterlockedCompareExchange64(p, value, old) == (old))
 #define atomic_get(p) ReadAcquire64(p)
 #define atomic_set(p, value) WriteRelease64(p, value)
 #define prefetch(p) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, p)
 #else
-#define atomic_next(p) __atomic_fetch_add(p, 1, __ATOMIC_RELAXED)
+#define atomic_swap_if __sync_bool_compare_and_swap
 #define atomic_get(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define atomic_set(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
 #define prefetch __builtin_prefetch

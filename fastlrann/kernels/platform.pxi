@@ -1,7 +1,7 @@
 # The processor and its memory.
 
 cdef extern from "kernels/platform.h" nogil:
-    int64_t atomic_next(int64_t* counter)
+    bint atomic_swap_if(int64_t* counter, int64_t old, int64_t value)
     int64_t atomic_get(int64_t* counter)
     void atomic_set(int64_t* counter, int64_t value)
     void yield_core()

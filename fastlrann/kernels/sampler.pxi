@@ -2,20 +2,20 @@
 
 cdef enum:
     RETRIES = 32  # draws before a user counts as having nothing left to sample
+    AHEAD = 16    # how many samples early their rows are prefetched
     SLACK = 48    # entries past a run's end that vector loads and prefetches may read
 
 
 cdef struct Known:
-    # A one-hash Bloom filter of the block's pairs. It never misses one, and a false hit (under
-    # 1 in 64, different in each block) only costs another draw.
+    # A one-hash Bloom filter of the block's pairs. It never misses one, and a false hit (about
+    # 1 in 100, different in each block) only costs another draw.
     uint64_t* bits
     uint64_t salt
     int shift
 
 
 cdef inline uint64_t bit_of(Known* known, int32_t user, int32_t slot) noexcept nogil:
-    cdef uint64_t mixed = (<uint64_t>user << 32 | <uint64_t>slot) * known.salt
-    return ((mixed ^ (mixed >> 32)) * known.salt) >> known.shift
+    return ((<uint64_t>user << 32 | <uint32_t>slot) * known.salt) >> known.shift
 
 
 cdef inline bint is_known(Known* known, int32_t user, int32_t slot) noexcept nogil:
@@ -32,35 +32,40 @@ cdef inline int32_t draw_negative(Block* block, Known* known, int32_t user,
         slot = block.first_slot + below(bits, block.slots)
         if not is_known(known, user, slot):
             return slot
-        bits = random_bits(&bits)
+        bits = scramble(bits + GOLDEN)
     return -1
 
 
 @cython.final
 cdef class Sampler:
-    """Fills `users`, `slots` and `values`, and for a pairwise loss the negatives in `others`."""
+    """Fills `users`, `items` and `values`, and for a pairwise loss the negatives in `others`."""
 
-    cdef readonly int32_t[::1] users, slots, others
+    cdef readonly int32_t[::1] users, items, others
+    cdef int32_t[::1] slots, other_slots
     cdef readonly float[::1] values
     cdef readonly Py_ssize_t size, negatives
     cdef Schedule schedule
     cdef Block block
     cdef Known known
     cdef bint pairwise, checked, holding
-    cdef Py_ssize_t run, position
-    cdef uint64_t[::1] bits
+    cdef Py_ssize_t run, position, home, home_end
+    cdef uint64_t[::1] bits, noise
     cdef Sample[::1] scratch
     cdef int64_t[::1] ends
 
     def __init__(self, Schedule schedule, bint pairwise, Py_ssize_t negatives, bint checked,
-                 Py_ssize_t run):
+                 Py_ssize_t run, Py_ssize_t thread, Py_ssize_t threads):
         """A run takes `run` samples. Unless `checked`, a negative may be a known pair."""
+        self.home = schedule.groups * thread // threads
+        self.home_end = schedule.groups * (thread + 1) // threads
         edges = np.asarray(schedule.edges)
         largest = int((edges[:, schedule.groups] - edges[:, 0]).max())
         self.schedule, self.pairwise, self.negatives = schedule, pairwise, negatives
         self.checked, self.run = checked and negatives > 0, min(run, largest)
         capacity = self.run * (1 if pairwise else 1 + negatives) + SLACK
-        self.users, self.slots, self.others = aligned_zeros((3, capacity), np.int32)
+        self.users, self.items, self.others = aligned_zeros((3, capacity), np.int32)
+        self.slots, self.other_slots = aligned_zeros((2, capacity), np.int32)
+        self.noise = aligned_zeros(capacity, np.uint64)
         self.values = aligned_zeros(capacity)
         self.bits = aligned_zeros(2 * max(largest, 64) if self.checked else 64, np.uint64)
         self.scratch = np.empty_like(schedule.samples[:largest if schedule.groups > 1 else 1])
@@ -74,19 +79,22 @@ cdef class Sampler:
         """Draw `count` more negatives for each user, -1 where there is none."""
         cdef int32_t[:, ::1] drawn = np.empty((len(users), count), np.int32)
         cdef Py_ssize_t row, n
+        cdef int32_t slot
         for row in range(users.shape[0]):
             for n in range(count):
-                drawn[row, n] = draw_negative(&self.block, &self.known, users[row],
-                                              random_bits(&self.block.stream))
+                slot = draw_negative(&self.block, &self.known, users[row],
+                                     random_bits(&self.block.stream))
+                drawn[row, n] = -1 if slot < 0 else self.schedule.pool[slot]
         return np.asarray(drawn)
 
     cdef bint advance(self) noexcept nogil:
         while not self.holding or self.position == self.block.size:
             if self.holding:
                 self.schedule.release(&self.block)
-            self.holding = self.schedule.acquire(&self.block, &self.scratch[0], &self.ends[0])
+            self.holding = self.schedule.acquire(&self.block, self.home, self.home_end)
             if not self.holding:
                 return False
+            self.schedule.open(&self.block, &self.scratch[0], &self.ends[0])
             self.position = 0
             self.learn_pairs()
         self.draw()
@@ -95,49 +103,92 @@ cdef class Sampler:
     cdef void learn_pairs(self) noexcept nogil:
         cdef Known known = Known(&self.bits[0], random_bits(&self.block.stream) | 1, 52)
         cdef const Sample* samples = self.block.samples
-        cdef Py_ssize_t at, words = 64
+        cdef Py_ssize_t at, words = 64, size = self.block.size
         cdef uint64_t bit
         if self.checked:
-            while words < self.block.size:
+            while words < size:
                 words *= 2
                 known.shift -= 1
             memset(known.bits, 0, words * sizeof(uint64_t))
-            for at in range(self.block.size):
+            for at in range(size):
                 bit = bit_of(&known, samples[at].user, samples[at].slot)
                 known.bits[bit >> 6] |= 1ULL << (bit & 63)
         self.known = known
 
+    # The passes below are short loops over local variables. Fused into one, each sample's loads
+    # would wait for the addresses of the stores before them.
+
     cdef void draw(self) noexcept nogil:
-        # Local copies, so that the stores below cannot force a reload.
+        cdef Py_ssize_t n, size = min(self.run, self.block.size - self.position)
+        cdef Sample* samples = self.block.samples + self.position
+        cdef uint32_t* noise = self.fresh_noise(size)
+        cdef uint64_t left = self.block.size - self.position
+        cdef Sample sample
+        for n in range(size):
+            noise[n] = n + below(noise[n], left - n)
+        cdef Sample* picked
+        for n in range(size):  # Fisher-Yates
+            picked = samples + noise[n]
+            sample = picked[0]
+            picked[0] = samples[n]
+            samples[n] = sample
+        self.position += size
+        if self.pairwise:
+            self.emit_triples(samples, size)
+        else:
+            self.emit_labels(samples, size)
+        cdef const int32_t* pool = &self.schedule.pool[0]
+        look_up(pool, &self.slots[0], &self.items[0], self.size)
+        if self.pairwise:
+            look_up(pool, &self.other_slots[0], &self.others[0], self.size)
+
+    cdef uint32_t* fresh_noise(self, Py_ssize_t count) noexcept nogil:
+        fill_random(&self.block.stream, &self.noise[0], count // 2 + 1)
+        return <uint32_t*>&self.noise[0]
+
+    cdef void emit_triples(self, const Sample* samples, Py_ssize_t count) noexcept nogil:
+        cdef const uint32_t* noise = self.fresh_noise(count)
         cdef Block block = self.block
         cdef Known known = self.known
         cdef int32_t* users = &self.users[0]
         cdef int32_t* slots = &self.slots[0]
-        cdef int32_t* others = &self.others[0]
+        cdef int32_t* others = &self.other_slots[0]
         cdef float* values = &self.values[0]
-        cdef Py_ssize_t at, n, size = 0, end = min(self.position + self.run, block.size)
-        cdef bint pairwise = self.pairwise
-        cdef Sample sample
-        cdef Sample* picked
-        cdef uint64_t bits
+        cdef Py_ssize_t n, size = 0
         cdef int32_t slot
-        for at in range(self.position, end):
-            bits = random_bits(&block.stream)
-            picked = block.samples + at + below(bits >> 32, block.size - at)  # Fisher-Yates
-            sample = picked[0]
-            picked[0] = block.samples[at]
-            block.samples[at] = sample
-            users[size], slots[size], values[size] = sample.user, sample.slot, sample.value
-            if pairwise:
-                slot = draw_negative(&block, &known, sample.user, bits)
-                if slot >= 0:
-                    others[size] = slot
-                    size += 1
-                continue
+        for n in range(count):
+            slot = draw_negative(&block, &known, samples[n].user, noise[n])
+            if slot >= 0:
+                users[size], slots[size] = samples[n].user, samples[n].slot
+                others[size], values[size] = slot, samples[n].value
+                size += 1
+        self.size = size
+
+    cdef void emit_labels(self, const Sample* samples, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t n, extra, size = 0, negatives = self.negatives
+        cdef const uint32_t* noise = self.fresh_noise(count * negatives)
+        cdef Block block = self.block
+        cdef Known known = self.known
+        cdef int32_t* users = &self.users[0]
+        cdef int32_t* slots = &self.slots[0]
+        cdef float* values = &self.values[0]
+        cdef int32_t slot
+        for n in range(count):
+            users[size], slots[size] = samples[n].user, samples[n].slot
+            values[size] = samples[n].value
             size += 1
-            for n in range(self.negatives if sample.value > 0 else 0):
-                slot = draw_negative(&block, &known, sample.user, random_bits(&block.stream))
-                if slot >= 0:
-                    users[size], slots[size], values[size] = sample.user, slot, -1
-                    size += 1
-        self.block.stream, self.position, self.size = block.stream, end, size
+            if negatives and samples[n].value > 0:
+                for extra in range(negatives):
+                    slot = draw_negative(&block, &known, samples[n].user,
+                                         noise[n * negatives + extra])
+                    if slot >= 0:
+                        users[size], slots[size], values[size] = samples[n].user, slot, -1
+                        size += 1
+        self.size = size
+
+
+cdef inline void look_up(const int32_t* pool, const int32_t* slots, int32_t* items,
+                         Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t n
+    for n in range(size):
+        items[n] = pool[slots[n]]

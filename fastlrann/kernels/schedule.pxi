@@ -27,12 +27,12 @@ cdef class Schedule:
     cdef readonly int64_t[:, ::1] edges  # [g, h] is where block (g, h) starts in `samples`
     cdef int32_t[::1] moved              # each slot's successor after a deal
     cdef int32_t[::1] spare
-    cdef int64_t[:, ::1] progress        # rounds done by each group, a cache line apart
+    cdef int64_t[:, ::1] progress        # twice each group's rounds done, plus 1 while in use
     cdef double[:, ::1] sums             # each user group's loss and weight
     cdef readonly Py_ssize_t groups
     cdef uint64_t key, group_scale
     cdef bint dealt
-    cdef int64_t ticket, stopped
+    cdef int64_t stopped
 
     def __init__(self, Py_ssize_t size, const int64_t[::1] cuts, pool):
         """`cuts` gives the first sample of each user group, then the total."""
@@ -61,7 +61,7 @@ cdef class Schedule:
         cdef Py_ssize_t slot, other
         cdef uint64_t stream = key
         self.key, self.dealt = key, deal and self.groups > 1
-        self.ticket = self.stopped = 0
+        self.stopped = 0
         self.progress[:, :] = 0
         self.sums[:, :] = 0
         if self.dealt:
@@ -106,28 +106,44 @@ cdef class Schedule:
             samples[ends[h]] = scratch[at]
             ends[h] += 1
 
-    cdef bint acquire(self, Block* block, Sample* scratch, int64_t* ends) noexcept nogil:
-        """Wait for the next block. False when the epoch has none left."""
-        cdef int64_t ticket = atomic_next(&self.ticket)
-        cdef Py_ssize_t groups = self.groups
-        if ticket >= groups * groups:
+    cdef inline bint claim(self, Py_ssize_t g, Block* block) noexcept nogil:
+        """Take user group g's next block, if neither of its groups is in use or behind."""
+        cdef int64_t state = atomic_get(&self.progress[g, 0])
+        cdef Py_ssize_t round = state // 2, h = (g + round) % self.groups
+        if (state % 2 or round == self.groups
+                or atomic_get(&self.progress[self.groups + h, 0]) != state
+                or not atomic_swap_if(&self.progress[g, 0], state, state + 1)):
             return False
-        cdef Py_ssize_t g = ticket % groups, h = (g + ticket // groups) % groups
-        block.user_group, block.item_group, block.round = g, h, ticket // groups
+        block.user_group, block.item_group, block.round = g, h, round
+        return True
+
+    cdef bint acquire(self, Block* block, Py_ssize_t home, Py_ssize_t home_end) noexcept nogil:
+        """Claim a block, from the thread's home user groups if it can. False when none is left."""
+        # The user group below the last one needs the item group that is now in this core's cache.
+        if home < block.user_group < home_end and self.claim(block.user_group - 1, block):
+            return True
+        cdef Py_ssize_t step, g
+        cdef bint waiting = True
+        while waiting and not atomic_get(&self.stopped):
+            waiting = False
+            for step in range(self.groups):
+                g = home + step - (self.groups if home + step >= self.groups else 0)
+                if self.claim(g, block):
+                    return True
+                waiting = waiting or atomic_get(&self.progress[g, 0]) < 2 * self.groups - 1
+            yield_core()
+        return False
+
+    cdef void open(self, Block* block, Sample* scratch, int64_t* ends) noexcept nogil:
+        cdef Py_ssize_t g = block.user_group, h = block.item_group
         if block.round == 0 and self.dealt:
             self.regroup(g, scratch, ends)
-        while (atomic_get(&self.progress[g, 0]) < block.round
-               or atomic_get(&self.progress[groups + h, 0]) < block.round):
-            if atomic_get(&self.stopped):
-                return False
-            yield_core()
         block.samples = &self.samples[0] + self.edges[g, h]
         block.size = self.edges[g, h + 1] - self.edges[g, h]
         block.first_slot = self.first_slot(h)
         block.slots = self.first_slot(h + 1) - block.first_slot
-        block.stream = substream(self.key, ticket)
-        return True
+        block.stream = substream(self.key, g * self.groups + h)
 
     cdef void release(self, Block* block) noexcept nogil:
-        atomic_set(&self.progress[block.user_group, 0], block.round + 1)
-        atomic_set(&self.progress[self.groups + block.item_group, 0], block.round + 1)
+        atomic_set(&self.progress[self.groups + block.item_group, 0], 2 * block.round + 2)
+        atomic_set(&self.progress[block.user_group, 0], 2 * block.round + 2)

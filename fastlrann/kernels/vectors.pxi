@@ -31,32 +31,45 @@ cdef inline float total(vec a) noexcept nogil:
     return lanes[0]
 
 
+cdef inline void fold(vec* rows, Py_ssize_t half) noexcept nogil:
+    cdef Py_ssize_t r
+    for r in range(half):
+        rows[r] = vadd(zip_low(rows[r], rows[r + half]), zip_high(rows[r], rows[r + half]))
+
+
 cdef inline vec totals(vec* rows) noexcept nogil:
     """Sum each of LANES vectors into its own lane. Overwrites `rows`."""
-    cdef Py_ssize_t r, half = LANES // 2
-    while half:
-        for r in range(half):
-            rows[r] = vadd(zip_low(rows[r], rows[r + half]), zip_high(rows[r], rows[r + half]))
-        half //= 2
+    if LANES > 8:  # spelt out, as compilers keep a loop over halves in memory
+        fold(rows, 8)
+    if LANES > 4:
+        fold(rows, 4)
+    fold(rows, 2)
+    fold(rows, 1)
     return rows[0]
 
 
-cdef inline void transpose(const float* source, Py_ssize_t stride, float* target) noexcept nogil:
-    """Write a LANES x LANES square, transposed, as consecutive vectors."""
+cdef inline void riffle(const vec* rows, vec* mixed) noexcept nogil:
+    cdef Py_ssize_t r
+    for r in range(LANES // 2):
+        mixed[2 * r] = zip_low(rows[r], rows[r + LANES // 2])
+        mixed[2 * r + 1] = zip_high(rows[r], rows[r + LANES // 2])
+
+
+cdef inline void transpose(const float** sources, Py_ssize_t column, float* target) noexcept nogil:
+    """Write a LANES x LANES square, transposed, as consecutive vectors: log2(LANES) riffles."""
     cdef vec rows[LANES]
     cdef vec mixed[LANES]
-    cdef Py_ssize_t r, rounds = LANES // 2
+    cdef Py_ssize_t r
     for r in range(LANES):
-        rows[r] = vload(source + r * stride)
-    while rounds:
-        for r in range(LANES // 2):
-            mixed[2 * r] = zip_low(rows[r], rows[r + LANES // 2])
-            mixed[2 * r + 1] = zip_high(rows[r], rows[r + LANES // 2])
-        for r in range(LANES):
-            rows[r] = mixed[r]
-        rounds //= 2
+        rows[r] = vload(sources[r] + column)
+    riffle(rows, mixed)
+    riffle(mixed, rows)
+    if LANES > 4:
+        riffle(rows, mixed)
+    if LANES > 8:
+        riffle(mixed, rows)
     for r in range(LANES):
-        vstore(target + r * LANES, rows[r])
+        vstore(target + r * LANES, mixed[r] if LANES == 8 else rows[r])
 
 
 cdef inline vec exp_negative(vec x) noexcept nogil:

@@ -151,7 +151,7 @@ def _fit(
     plan = Recipe.filled(
         recipe, defaults, loss=loss, p=p, negatives=negatives, weights=weight_rule(weights), **given
     )
-    held_out = validation_set(seen, validation, "ndcg")
+    held_out = validation_set(Factorization, seen, validation, "ndcg")
     loop = Loop(Factorization, held_out, patience, callback, progress, threads)
     with Crew(threads) as crew:
         trainer = FactorTrainer(seen, weighted(seen.trained, plan.weights), plan, init, crew)

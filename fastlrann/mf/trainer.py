@@ -73,8 +73,8 @@ class FactorTrainer:
         require_memory(12 * width * batch * threads, "A batch of this size", "Lower batch_size")
         step = batch, recipe.loss != "sigmoid", recipe.l2, recipe.l2 * defaults.BIAS_L2
         self.learners = [
-            kernels.Learner(make_sampler(self.schedule, recipe), sides[0], sides[1], *step)
-            for _ in range(threads)
+            kernels.Learner(make_sampler(self.schedule, recipe, n, threads), sides[0], sides[1], *step)
+            for n in range(threads)
         ]
 
     def begin(self, epoch: int) -> None:

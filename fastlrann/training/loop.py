@@ -78,10 +78,10 @@ class Loop(Generic[M]):
         return self.cls._from_parts(replace(best._parts, history=history)) if best else snapshot(True)
 
 
-def validation_set(seen: Seen, validation: Any, metric: str) -> HeldOut | None:
+def validation_set(cls: type[Model], seen: Seen, validation: Any, metric: str) -> HeldOut | None:
     if validation is None:
         return None
-    held_out = HeldOut(seen, validation, metric)
+    held_out = HeldOut(seen, seen.match(validation, cls._read), metric)
     held_out.warn()
     return held_out
 

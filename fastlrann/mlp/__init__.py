@@ -1,0 +1,1 @@
+"""Neural rankers with manual backpropagation."""

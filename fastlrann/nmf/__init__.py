@@ -1,0 +1,1 @@
+"""Order-constrained non-negative matrix factorization."""

@@ -1,0 +1,130 @@
+"""A fitted non-negative factorization."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fastlrann._checks import flag, one_of, positive
+from fastlrann._limits import require_memory
+from fastlrann._threads import Crew, serial_blas, slices, thread_count
+from fastlrann.data.ids import Ids
+from fastlrann.data.interactions import Interactions, as_interactions
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+from fastlrann.model import Model
+from fastlrann.nmf.cells import looks_long, read_cells
+from fastlrann.nmf.constraints import AtLeast
+
+
+class NMF(Model):
+    """Scores `user_factors[u] @ item_factors[i]`, with both non-negative and in float64.
+
+    The biases are zero. `history["loss"]` is the objective after each iteration.
+    """
+
+    _kind = "nmf"
+    _dtypes = (np.float64,)
+
+    def _verify(self) -> None:
+        settings = self._parts.settings
+        positive("l2", settings["l2"], or_zero=True)
+        one_of("absent", settings["absent"], ("missing", "zero"))
+        flag("converged", settings["converged"])
+        for ids, factors in ((self._seen.users, self.user_factors), (self._seen.items, self.item_factors)):
+            order = self._order(ids.side)
+            upper, lower = ids.rows([c.a for c in order]), ids.rows([c.b for c in order])
+            least = np.array([c.ratio for c in order])[:, None] * factors[lower]
+            if factors.min() < 0 or np.any(factors[upper] < least * (1 - 1e-9)):
+                raise ValueError(f"its {ids.side} factors break their constraints")
+
+    @staticmethod
+    def _read(table: Any) -> Interactions:
+        if isinstance(table, Interactions) or looks_long(table):
+            return as_interactions(table)
+        return read_cells(table, "missing").to_interactions()
+
+    def _order(self, side: str) -> list[AtLeast]:
+        return [AtLeast(*entry) for entry in self._parts.settings[f"{side}_order"]]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit stopped by reaching `tol`."""
+        return self._parts.settings["converged"]
+
+    def _predict(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
+        scores = np.empty(len(users))
+        for part in slices(len(users), max(1, 2**17 // self.p)):
+            pairs = self.user_factors[users[part]], self.item_factors[items[part]]
+            np.einsum("nk,nk->n", *pairs, out=scores[part])
+        return scores
+
+    def reconstruct(self) -> np.ndarray:
+        """The whole approximation, users by items, in the order of `user_ids` and `item_ids`."""
+        users, items = self._seen.shape
+        require_memory(8 * users * items, "The whole matrix", "Use predict or recommend")
+        return self.user_factors @ self.item_factors.T
+
+    def transform(self, new_rows: Any, *, absent: str | None = None, threads: int | None = None) -> np.ndarray:
+        """The best non-negative factors for each new row, given the item factors.
+
+        `new_rows` takes the forms that `fit_nmf` does, and its items are matched by id. `absent`
+        defaults to the fit's.
+        """
+        if not sparse.issparse(new_rows) and not isinstance(new_rows, Interactions | pd.DataFrame):
+            new_rows = np.atleast_2d(new_rows)
+        cells = read_cells(new_rows, absent or self._parts.settings["absent"])
+        data = cells.to_interactions()
+        if isinstance(new_rows, Interactions | pd.DataFrame):
+            self._seen.items.rows(data.item_ids)
+            data = data._aligned(cells.users, self._seen.items)
+        elif data.shape[1] != len(self.item_ids):
+            raise ValueError(f"the rows have {data.shape[1]} columns, but the model has {len(self.item_ids)} items")
+        elif self._seen.items.numbers_columns:
+            data = data._aligned(cells.users, self._seen.items)
+        factors = np.zeros((len(cells.users), self.p))
+        with Crew(thread_count(threads)) as crew:
+            self._solve(data._pairs(), cells.absent, cells.users, [], factors, self.item_factors.copy(), crew)
+        return factors
+
+    def _solve(
+        self,
+        cells: Pairs,
+        absent: str,
+        ids: Ids,
+        order: list[AtLeast],
+        factors: np.ndarray,
+        other: np.ndarray,
+        crew: Crew,
+        only: np.ndarray | None = None,
+    ) -> None:
+        from fastlrann.nmf.half_step import HalfStep, Matrix
+
+        matrix, l2 = Matrix(cells, absent, flip=ids.side == "item"), float(self._parts.settings["l2"])
+        with serial_blas():
+            HalfStep(matrix, order, ids, self.p, l2, crew, only).solve(factors, other)
+
+    def fold_in(self, data: Any, *, threads: int | None = None) -> Self:
+        """As for every model. If a user in `data` is in `user_order`, all users in it are refitted."""
+        from fastlrann.nmf.trainer import unbiased
+
+        absent = self._parts.settings["absent"]
+        new = self._seen.widened(read_cells(self._read(data), absent).to_interactions())
+        fresh = Seen.of(new, new._pairs())
+        seen = self._seen.updated(fresh)
+        users, items = (
+            np.pad(factors, ((0, rows - len(factors)), (0, 0)))
+            for factors, rows in zip((self.user_factors, self.item_factors), seen.shape, strict=True)
+        )
+        free_users = fresh.trained.counts() > 0
+        free_items = fresh.trained.item_counts() > 0
+        free_items[: len(self.item_ids)] &= self._seen.trained.item_counts() == 0
+        with Crew(thread_count(threads)) as crew:
+            for_users = seen.trained, absent, seen.users, self._order("user"), users, items, crew, free_users
+            self._solve(*for_users)
+            if free_items.any():
+                self._solve(seen.trained, absent, seen.items, self._order("item"), items, users, crew, free_items)
+                self._solve(*for_users)
+        return self._from_parts(replace(self._parts, seen=seen, arrays=unbiased(users, items)))

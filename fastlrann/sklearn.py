@@ -1,0 +1,98 @@
+"""Order-constrained NMF as a scikit-learn transformer. Needs the `sklearn` extra."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fastlrann.nmf.constraints import AtLeast, constraint_list
+from fastlrann.nmf.fit import fit_nmf
+
+try:
+    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError('fastlrann.sklearn needs scikit-learn: pip install ".[sklearn]"') from error
+
+
+class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """`fit_nmf` with samples as users and features as items. NaN is missing.
+
+    Parameters
+    ----------
+    n_components : int
+    item_order : list of AtLeast
+        By column name or by position.
+    absent : {"zero", "missing"}
+        What a sparse matrix does not store: zero, as everywhere in scikit-learn.
+    init, l2, max_iter, tol, random_state
+        `init`, `l2`, `epochs`, `tol` and `seed` of `fit_nmf`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+    model_ : fastlrann.NMF
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        item_order: Any = None,
+        absent: str = "zero",
+        init: str = "nndsvd",
+        l2: float = 0.0,
+        max_iter: int = 200,
+        tol: float = 1e-5,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components, self.item_order, self.absent = n_components, item_order, absent
+        self.init, self.l2, self.max_iter, self.tol = init, l2, max_iter, tol
+        self.random_state = random_state
+
+    def _checked(self, X: Any, reset: bool) -> tuple[Any, str]:
+        X = validate_data(
+            self, X, reset=reset, accept_sparse="csr", dtype=float, ensure_all_finite="allow-nan"
+        )
+        if np.any((X.data if sparse.issparse(X) else X) < 0):
+            raise ValueError("Negative values in data passed to OrderedNMF")
+        return X, self.absent if sparse.issparse(X) else "missing"
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        names = X.columns if isinstance(X, pd.DataFrame) else []
+        place = {name: n for n, name in enumerate(names)}
+        X, absent = self._checked(X, reset=True)
+        given = constraint_list(self.item_order or [], "item_order")
+        seed = self.random_state
+        self.model_ = fit_nmf(
+            X,
+            self.n_components,
+            item_order=[AtLeast(place.get(c.a, c.a), place.get(c.b, c.b), c.ratio) for c in given],
+            absent=absent,
+            init=self.init,
+            l2=self.l2,
+            epochs=self.max_iter,
+            tol=self.tol,
+            seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31 - 1),
+            progress=False,
+        )
+        self.components_ = self.model_.item_factors.T
+        self.n_iter_, self._n_features_out = len(self.model_.history), self.n_components
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X, absent = self._checked(X, reset=False)
+        return self.model_.transform(X, absent=absent)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return check_array(X) @ self.components_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.positive_only = tags.input_tags.sparse = True
+        return tags
