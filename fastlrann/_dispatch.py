@@ -2,6 +2,7 @@
 
 import os
 import platform
+from functools import cache
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -31,6 +32,7 @@ else:
 __all__ = ["AVAILABLE", "VARIANT", "configuration", "kernels", "show_config"]
 
 
+@cache
 def configuration() -> dict[str, str]:
     """The kernels in use, and the versions that results depend on."""
     packages = ("fastlrann", "numpy", "scipy", "pandas", "numba", "joblib")

@@ -1,0 +1,130 @@
+"""The command's arguments and help."""
+
+import argparse
+from importlib import metadata
+from typing import Any, NoReturn
+
+from fastlrann.data.interactions import REPEATS
+from fastlrann.evaluation import METRICS
+from fastlrann.grid.config import PRESETS, PROTOCOLS
+
+READ_OPTIONS = ("user", "item", "value", "time", "ids", "repeats", "sep", "header", "decimal", "dayfirst")
+OWN_MEAN = "mean"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="fastlrann", description="Recommendations from a file of interactions.")
+    parser.add_argument("--version", action="version", version=metadata.version("fastlrann"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, add, summary, example in (
+        ("fit", _fit, "train a model on a file, and save it", "orders.csv --out shop.model"),
+        ("recommend", _recommend, "list each user's best items", "shop.model --users 17 42 -k 5"),
+        ("evaluate", _evaluate, "measure a model on held-out interactions", "shop.model later.csv"),
+        ("grid", _grid, "compare models over a grid of settings", "--data orders.csv --preset mf"),
+    ):
+        epilog = f"example: fastlrann {name} {example}"
+        add(commands.add_parser(name, help=summary, description=summary.capitalize() + ".", epilog=epilog))
+    return parser
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="CSV, TSV or Parquet, one interaction a row")
+    parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
+    _positives(parser, "the default for star ratings", "the default for anything else")
+    group = parser.add_argument_group("the model (by default, settings follow the data)")
+    group.add_argument("--model", choices=("bpr", "bce", "mlp", "nmf"), default="bpr", help="default: bpr")
+    group.add_argument("-p", "--p", type=int, help="number of factors (default: 32)")
+    group.add_argument("--epochs", type=int, help="passes over the data")
+    group.add_argument("--lr", type=float, help="learning rate")
+    group.add_argument("--l2", type=float, help="strength of the L2 penalty")
+    group.add_argument("--negatives", type=int, help="candidate negatives for each positive")
+    group.add_argument("--weights", action="store_true", default=None, help="weigh by log(1 + value)")
+    group.add_argument("--seed", type=int, help="default: 0")
+    _threads(parser)
+    _reading(parser)
+
+
+def _recommend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file written by fit")
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "ID"}
+    parser.add_argument("--users", "--user", **many, help="default: all")
+    parser.add_argument("-k", "--k", type=int, default=10, help="items for each user (default: 10)")
+    parser.add_argument("--candidates", **many, help="choose among these items only")
+    parser.add_argument("--exclude", **many, help="never offer these items")
+    parser.add_argument("--include-seen", action="store_true", help="offer training items too")
+    parser.add_argument(
+        "--unknown", choices=("error", "popular"), default="error", help="what a new user gets (default: error)"
+    )
+    _output(parser)
+    _threads(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file written by fit")
+    parser.add_argument("file", metavar="FILE", help="interactions that the model was not trained on")
+    parser.add_argument("-k", "--k", type=int, default=10, help="length of the lists (default: 10)")
+    parser.add_argument("--metrics", nargs="+", choices=METRICS, metavar="NAME", help=", ".join(METRICS))
+    parser.add_argument("--include-seen", action="store_true", help="rank training items too")
+    _positives(parser, "by default, the rule that fit used applies", "whatever fit used")
+    _output(parser)
+    _threads(parser)
+    _reading(parser)
+
+
+def _grid(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data", metavar="NAME|FILE", default="synthetic",
+        help="a file, synthetic (the default), or a MovieLens name such as ml-latest-small",
+    )  # fmt: skip
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--preset", choices=PRESETS, help="default: quick")
+    source.add_argument("--config", metavar="FILE.toml", help="your own grid")
+    parser.add_argument(
+        "--protocol", choices=PROTOCOLS,
+        help="default: validation, except for --preset paper. paper selects on test data",
+    )  # fmt: skip
+    parser.add_argument("--out", metavar="DIR", help="results, and what to resume (default: under grid-results)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    _reading(parser)
+
+
+def _positives(parser: argparse.ArgumentParser, when_liked: str, when_all: str) -> None:
+    group = parser.add_argument_group("what counts as a positive").add_mutually_exclusive_group()
+    group.add_argument(
+        "--liked", nargs="?", type=threshold, const=OWN_MEAN, metavar="THRESHOLD",
+        help=f"values at or above THRESHOLD, or each user's mean ({when_liked})",
+    )  # fmt: skip
+    group.add_argument("--all", action="store_true", help=f"every value above 0 ({when_all})")
+
+
+def threshold(text: str) -> float | str:
+    return text if text == OWN_MEAN else float(text)
+
+
+def _output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="FILE", help="a .csv or .parquet file (default: CSV on stdout)")
+
+
+def _threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+
+
+def _reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the file (needed only where it is ambiguous)")
+    for role in ("user", "item", "value", "time"):
+        group.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column's name, or position from 0")
+    for role in ("value", "time"):
+        group.add_argument(f"--no-{role}", dest=role, action="store_const", const=False, help=f"use no {role} column")
+    group.add_argument("--ids", choices=("integer", "text"), help="the type of the ids")
+    group.add_argument("--repeats", choices=REPEATS, help="default: last for ratings, sum for counts")
+    group.add_argument("--sep", type=lambda text: text.replace("\\t", "\t"), help="the separator")
+    group.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    switch = argparse.BooleanOptionalAction
+    group.add_argument("--header", action=switch, help="whether the first row names the columns")
+    group.add_argument("--dayfirst", action=switch, help="whether 01/02/2024 is in February")

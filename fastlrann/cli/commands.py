@@ -1,0 +1,160 @@
+"""What each subcommand does. Results go to stdout or a file, and all else to stderr."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import fastlrann as fl
+from fastlrann._files import atomic_write, write_csv
+from fastlrann.cli.arguments import OWN_MEAN, READ_OPTIONS
+from fastlrann.data.ids import Ids
+from fastlrann.grid.config import load_grid
+from fastlrann.grid.report import terminal_text
+from fastlrann.grid.runner import complete, load_data
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def fit(arguments: Namespace) -> None:
+    _check_output(arguments.out, arguments.file)
+    names = ("p", "epochs", "lr", "l2", "negatives", "weights", "seed", "threads")
+    options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    data = fl.read(arguments.file, **_read_options(arguments))
+    _describe(data)
+    rule = _rule(arguments, OWN_MEAN if data.kind == "rating" else None)
+
+    model: fl.Model
+    if arguments.model == "nmf":
+        if stray := [name for name in ("lr", "negatives", "weights", "liked") if getattr(arguments, name) is not None]:
+            raise ValueError(f"--{stray[0]} does not apply to --model nmf, which fits the values")
+        say(f"Fitting all {len(data):,} values")
+        model = fl.fit_nmf(data, **options)
+    elif arguments.model == "bce":
+        positives = _positives(data, rule)
+        labelled = len(positives) < len(data) and rule is not None
+        labels = data.binarize(_threshold(rule)) if labelled else positives
+        model = fl.fit_bce(labels, **{"negatives": 8} | options)
+    else:
+        fitter: Any = fl.fit_bpr if arguments.model == "bpr" else fl.fit_mlp
+        model = fitter(_positives(data, rule), **options)
+    # So that `evaluate` counts positives in the same way.
+    settings = model.settings | {"liked": rule} if model.settings else {}
+    model._from_parts(replace(model._parts, settings=settings)).save(arguments.out)
+    say(f"Saved {model!r} to {arguments.out}")
+
+
+def recommend(arguments: Namespace) -> None:
+    _check_output(arguments.out, arguments.model)
+    model = fl.load(arguments.model)
+    top = model.recommend(
+        _typed(arguments.users, model._seen.users),
+        arguments.k,
+        candidates=_typed(arguments.candidates, model._seen.items),
+        exclude=_typed(arguments.exclude, model._seen.items),
+        exclude_seen=not arguments.include_seen,
+        unknown=arguments.unknown,
+        threads=arguments.threads,
+    )
+    _deliver(top.to_frame(), arguments.out)
+
+
+def evaluate(arguments: Namespace) -> None:
+    _check_output(arguments.out, arguments.model, arguments.file)
+    model = fl.load(arguments.model)
+    kinds = model._seen.users.kind, model._seen.items.kind
+    data = fl.read(arguments.file, **_read_options(arguments) | {"ids": arguments.ids or kinds})
+    _describe(data)
+    rule = _rule(arguments, model.settings.get("liked", OWN_MEAN) if data.kind == "rating" else model.settings.get("liked"))
+    options = {"exclude_seen": not arguments.include_seen, "threads": arguments.threads}
+    ranking = arguments.metrics and [name for name in arguments.metrics if name != "rmse"]
+    figures: dict[str, float] = {}
+    if ranking != []:
+        figures |= fl.evaluate(model, _positives(data, rule), arguments.k, metrics=ranking, **options)
+    if ranking != arguments.metrics:  # the error is of all values, liked or not
+        figures |= fl.evaluate(model, data, metrics="rmse", **options)
+    _deliver(pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out)
+
+
+def grid(arguments: Namespace) -> None:
+    plan = load_grid(arguments.preset, arguments.config, arguments.protocol)
+    data = load_data(arguments.data, **_read_options(arguments))
+    findings, folder = complete(plan, data, arguments.out, arguments.jobs, arguments.scheduler, None)
+    print(terminal_text(findings))
+    print(f"\nWrote results.csv, summary.csv and report.html to {folder}")
+
+
+COMMANDS = {"fit": fit, "recommend": recommend, "evaluate": evaluate, "grid": grid}
+
+
+def _read_options(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in READ_OPTIONS}
+
+
+def _describe(data: fl.Interactions) -> None:
+    say(f"Read {len(data):,} interactions of {data.shape[0]:,} users and {data.shape[1]:,} items")
+    say("Columns: " + ", ".join(
+        f"{role} = {name!r}" if isinstance(name, str) else f"{role} = position {name}"
+        for role, name in data.columns.items()
+    ))  # fmt: skip
+
+
+def _rule(arguments: Namespace, default: Any) -> Any:
+    """A threshold, OWN_MEAN, or None for every value above 0."""
+    if arguments.all:
+        return None
+    return default if arguments.liked is None else arguments.liked
+
+
+def _threshold(rule: Any) -> float | None:
+    return None if rule == OWN_MEAN else rule
+
+
+def _positives(data: fl.Interactions, rule: Any) -> fl.Interactions:
+    kept = data if rule is None else data.liked(_threshold(rule))
+    if rule is None:
+        counted = "every value above 0" if "value" in data.columns else "every pair"
+    else:
+        bar = "each user's mean" if rule == OWN_MEAN else f"{rule:g}"
+        counted = f"the liked ones, at or above {bar}; --all keeps all"
+    say(f"Positives: {np.count_nonzero(kept.values > 0):,} of {len(data):,} ({counted})")
+    return kept
+
+
+def _typed(words: list[str] | None, ids: Ids) -> list[Any] | None:
+    """Ids from the command line, in the model's type."""
+    if words is None or ids.kind == "text":
+        return words
+    for word in words:
+        if not word.removeprefix("-").isdecimal():
+            raise ValueError(f"unknown {ids.side} id {word!r}: the model's {ids.side} ids are integers")
+    return [int(word) for word in words]
+
+
+def _check_output(out: str | None, *inputs: str) -> None:
+    """Before the work, so that none is wasted and no input is overwritten."""
+    if out is None:
+        return
+    target = Path(out).expanduser()
+    if target.is_dir() or not target.parent.is_dir():
+        raise ValueError(f"--out must name a file in a folder that exists, not {out}")
+    if target.exists() and any(Path(path).exists() and target.samefile(path) for path in inputs):
+        raise ValueError(f"--out {out} would overwrite the input")
+
+
+def _deliver(frame: pd.DataFrame, out: str | None) -> None:
+    if out is None:
+        write_csv(frame, sys.stdout)
+        return
+    with atomic_write(out) as file:
+        if Path(out).suffix.lower() in (".parquet", ".pq"):
+            frame.to_parquet(file, index=False)
+        else:
+            write_csv(frame, file)
+    say(f"Wrote {len(frame):,} rows to {out}")

@@ -1,0 +1,30 @@
+"""NMF's constraints as a grid's file spells them."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlrann._checks import whole
+from fastlrann.data.interactions import Interactions
+from fastlrann.nmf.constraints import AtLeast, ascending, descending
+
+
+def read_order(entries: Any, train: Interactions, side: str) -> list[AtLeast]:
+    ids, rows = (train.user_ids, train._rows) if side == "user" else (train.item_ids, train._cols)
+    order = []
+    for entry in entries if isinstance(entries, list) else [entries]:
+        keys = sorted(set(entry) - {"ratio"}) if isinstance(entry, dict) else []
+        ratio = entry.get("ratio", 1.0) if keys else 1.0
+        if keys == ["a", "b"]:
+            order.append(AtLeast(entry["a"], entry["b"], ratio))
+        elif keys in (["descending"], ["ascending"]) and isinstance(entry[keys[0]], list):
+            order += (descending if keys == ["descending"] else ascending)(entry[keys[0]], ratio)
+        elif keys == ["most_popular"]:
+            count = whole("most_popular", entry["most_popular"], 2)
+            order += descending(ids[np.argsort(-np.bincount(rows), kind="stable")[:count]], ratio)
+        else:
+            raise ValueError(
+                f"each entry of {side}_order must be {{a = .., b = ..}}, {{descending = [..]}}, "
+                f"{{ascending = [..]}} or {{most_popular = ..}}, with an optional ratio, not {entry!r}"
+            )
+    return order

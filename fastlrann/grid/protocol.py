@@ -1,0 +1,91 @@
+"""How each protocol splits the data, and what it measures."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fastlrann.data.interactions import Interactions
+from fastlrann.data.seen import Seen
+from fastlrann.data.splits import held_out
+from fastlrann.evaluation import HeldOut
+
+SPLIT_SEED = 42
+PAPER_METRICS = ("mean_rr", "precision", "auc")
+TEST_METRICS = ("ndcg", "precision", "recall", "mean_rr", "auc")
+TRAIN, VALIDATION, TEST = range(3)
+
+
+def fingerprint(data: Interactions) -> str:
+    digest = hashlib.sha256(json.dumps([data.kind, data.user_ids.tolist(), data.item_ids.tolist()]).encode())
+    for column, dtype in ((data._rows, "<i4"), (data._cols, "<i4"), (data.values, "<f8")):
+        digest.update(np.ascontiguousarray(column, dtype).data)
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Splits:
+    """The data, with each interaction's part. Every model gets its own view of the same split."""
+
+    protocol: str
+    data: Interactions
+    liked: np.ndarray
+    part: np.ndarray
+
+    @classmethod
+    def of(cls, data: Interactions, protocol: str) -> "Splits":
+        liked = data._is_liked(None) if data.kind == "rating" else data.values > 0
+        part = np.full(len(data), TRAIN, np.int8)
+        pool = np.flatnonzero(liked) if protocol == "paper" else np.arange(len(data))
+        part[pool[held_out(data._rows[pool], None, 0.2, "random", SPLIT_SEED)]] = TEST
+        rest = np.flatnonzero(part == TRAIN)
+        part[rest[held_out(data._rows[rest], None, 0.125, "random", SPLIT_SEED + 1)]] = VALIDATION
+        return cls(protocol, replace(data, times=None, _dropped=None), liked, part)
+
+    @property
+    def learnable(self) -> np.ndarray:
+        """The study has no validation set; under its protocol only NMF sets one aside."""
+        return self.part != TEST if self.protocol == "paper" else self.part == TRAIN
+
+    def positives(self, which: np.ndarray | bool) -> Interactions:
+        chosen = self.data._select(self.liked & which)
+        return chosen.liked(chosen.values.min(initial=0)) if chosen.kind == "rating" else chosen
+
+    def labels(self, which: np.ndarray | bool) -> Interactions:
+        signs = np.where(self.liked, np.float32(1), np.float32(-1))
+        return replace(self.data, values=signs, kind="label")._select(np.broadcast_to(which, len(signs)))
+
+    @cached_property
+    def train(self) -> Interactions:
+        return self.positives(self.learnable)
+
+    @cached_property
+    def train_labels(self) -> Interactions:
+        return self.train if self.liked.all() else self.labels(self.learnable)
+
+    @cached_property
+    def train_values(self) -> Interactions:
+        return self.data._select(self.part == TRAIN)
+
+    def _ranking(self, part: int, metrics: tuple[str, ...]) -> HeldOut:
+        """All models leave out the same items: the positives of the parts before this one."""
+        known = self.positives(self.part < part)
+        targets = self.positives(self.part == part)
+        return HeldOut(Seen.of(known, known._positives), targets, metrics, self.protocol != "paper")
+
+    def errors(self, part: int) -> HeldOut:
+        known = self.train_values
+        return HeldOut(Seen.of(known, known._positives), self.data._select(self.part == part), "rmse")
+
+    @cached_property
+    def search(self) -> HeldOut:
+        """What is measured after every epoch."""
+        if self.protocol == "paper":
+            return self._ranking(TEST, PAPER_METRICS)
+        return self._ranking(VALIDATION, ("ndcg",))
+
+    @cached_property
+    def test(self) -> HeldOut:
+        return self._ranking(TEST, TEST_METRICS)

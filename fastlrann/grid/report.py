@@ -1,0 +1,80 @@
+"""The grid's findings, for the terminal and as files."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fastlrann._files import atomic_write, write_csv
+from fastlrann.grid.tables import Findings, shown_settings
+
+
+def _notes(findings: Findings) -> list[str]:
+    grid = findings.grid
+    if findings.paper:
+        notes = [
+            "The paper's protocol selects on test data: each row is the best test mean_rr over all "
+            "seeds, settings and epochs, so it is optimistic. Training items stay in the ranking.",
+            "seed_mean and seed_sd describe each seed's own best mean_rr.",
+        ]
+    else:
+        notes = [
+            "Settings and epochs were selected on validation data, and the test set was scored once, "
+            "with seen items left out. ndcg_low to ndcg_high is the 95% interval over seeds.",
+            f"gain and p_value compare NDCG with {grid.baseline}, by a paired t-test over users.",
+        ]
+    return [*notes, f"Top-k metrics are at k={grid.k}."]
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    if value > 1 and value.is_integer():
+        return f"{value:,.0f}"
+    return f"{value:.0e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
+
+
+def _cells(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype(object).map(_cell)
+
+
+def terminal_text(findings: Findings) -> str:
+    summary = _cells(findings.summary.set_index("name").rename_axis(None))
+    summary = summary.drop(columns=["settings", "selected_on"], errors="ignore")
+    blocks = [f"Data: {findings.data}", "\n".join(_notes(findings)), summary.to_string()]
+    if findings.correlations:
+        blocks += ["Correlations of factors and covariances", _cells(findings.table_1.T).to_string()]
+    return "\n\n".join(blocks)
+
+
+def write_report(findings: Findings, folder: Path) -> None:
+    import jinja2
+
+    from fastlrann.grid.charts import pictures
+
+    for name, frame in (("results.csv", findings.results), ("summary.csv", findings.summary)):
+        with atomic_write(folder / name) as file:
+            write_csv(frame.assign(data=findings.data.partition(":")[0]), file)
+
+    records = [record for _, record in findings.outcomes]
+    searched: dict[str, dict[str, dict[Any, None]]] = {}
+    for candidate in findings.grid.candidates:
+        for key, value in shown_settings(candidate.settings).items():
+            searched.setdefault(candidate.name, {}).setdefault(key, {})[value] = None
+    source = (files("fastlrann.grid") / "report.html.jinja").read_text("utf-8")
+    page = jinja2.Template(source, autoescape=True).render(
+        findings=findings,
+        notes=_notes(findings),
+        summary=_cells(findings.summary),
+        table_1=_cells(findings.table_1).reset_index(names=""),
+        pictures=pictures(findings),
+        searched=searched,
+        failures=[(run, record["error"]) for run, record in findings.outcomes if "error" in record],
+        core_minutes=sum(record["cpu_seconds"] for record in records) / 60,
+        environments=_cells(pd.DataFrame([r["environment"] for r in records]).drop_duplicates()),
+    )
+    with atomic_write(folder / "report.html") as file:
+        file.write(page.encode())
