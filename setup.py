@@ -20,7 +20,10 @@ else:
     # Kernels are specialised by inlining them with constant arguments.
     COMMON += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
     AVX2 = ["-mavx2", "-mfma"]
-    VARIANTS = {"_avx2": AVX2, "_avx512": [*AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "vl", "bw"))]}
+    VARIANTS = {
+        "_avx2": AVX2,
+        "_avx512": [*AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "vl", "bw"))],
+    }
 
 if sys.platform == "darwin":  # one compiler call may build for both Intel and Arm
     VARIANTS = {

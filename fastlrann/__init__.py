@@ -1,7 +1,9 @@
 """Collaborative filtering on multicore CPUs."""
 
+from fastlrann._dispatch import show_config  # first: it explains an unbuilt checkout
+
+# isort: split
 from fastlrann import datasets
-from fastlrann._dispatch import show_config
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.reading import read
 from fastlrann.errors import DivergenceError, UnknownIdError
@@ -17,3 +19,28 @@ from fastlrann.mlp.network import Network
 from fastlrann.nmf.constraints import AtLeast, ascending, descending
 from fastlrann.nmf.fit import fit_nmf
 from fastlrann.nmf.nmf import NMF
+
+__all__ = [
+    "AtLeast",
+    "DivergenceError",
+    "Factorization",
+    "Interactions",
+    "Model",
+    "NMF",
+    "Network",
+    "Recommendations",
+    "Report",
+    "UnknownIdError",
+    "ascending",
+    "covariance_correlations",
+    "datasets",
+    "descending",
+    "evaluate",
+    "fit_bce",
+    "fit_bpr",
+    "fit_mlp",
+    "fit_nmf",
+    "load",
+    "read",
+    "show_config",
+]

@@ -62,11 +62,15 @@ def _covariances(lists: Pairs, factors: np.ndarray, rng: np.random.Generator) ->
     drawn = rng.integers(len(factors), size=len(lists))
     factors = factors - factors[0].astype(float)  # equal factors then give exact zeros
     own = sparse.csr_array((labels - means, lists.items, lists.starts), shape=lists.shape)
-    return own @ factors - sparse.csr_array((means, drawn, lists.starts), shape=lists.shape) @ factors
+    return (
+        own @ factors - sparse.csr_array((means, drawn, lists.starts), shape=lists.shape) @ factors
+    )
 
 
 def _pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     varied = (np.ptp(a, axis=1) > 0) & (np.ptp(b, axis=1) > 0)
     a, b = a - a.mean(axis=1, keepdims=True), b - b.mean(axis=1, keepdims=True)
     scale = np.sqrt(np.einsum("nk,nk->n", a, a) * np.einsum("nk,nk->n", b, b))
-    return np.clip(np.einsum("nk,nk->n", a, b) / np.where(varied & (scale > 0), scale, np.nan), -1, 1)
+    return np.clip(
+        np.einsum("nk,nk->n", a, b) / np.where(varied & (scale > 0), scale, np.nan), -1, 1
+    )

@@ -55,7 +55,9 @@ class Report(Mapping[str, float]):
     def __repr__(self) -> str:
         figures = ", ".join(f"{name}={value:.4f}" for name, value in self.items())
         faults = [f", {n:,} {name}" for name in ("unknown", "leaked") if (n := getattr(self, name))]
-        return f"<Report at k={self.k} over {len(self.per_user):,} users{''.join(faults)}: {figures}>"
+        return (
+            f"<Report at k={self.k} over {len(self.per_user):,} users{''.join(faults)}: {figures}>"
+        )
 
 
 def evaluate(
@@ -166,7 +168,9 @@ class HeldOut:
                 means["coverage"] = np.count_nonzero(listed) / len(model.item_ids)
         if "rmse" in self.metrics:
             rows = self.cells._rows
-            errors = model._predict(rows, self.cells._cols, threads) - self.cells.values.astype(float)
+            errors = model._predict(rows, self.cells._cols, threads) - self.cells.values.astype(
+                float
+            )
             means["rmse"] = float(np.sqrt(np.mean(errors**2)))
             squares, counts = np.bincount(rows, errors**2), np.bincount(rows)
             columns["rmse"] = np.sqrt(squares[self.users] / counts[self.users])

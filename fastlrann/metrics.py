@@ -10,13 +10,10 @@ from functools import cached_property
 import numpy as np
 
 
-
 class Ranks:
     """Each test item's place in its user's ranking, sorted by user and then by place."""
 
-    def __init__(
-        self, starts: np.ndarray, counts: np.ndarray, ranked: np.ndarray, k: int
-    ) -> None:
+    def __init__(self, starts: np.ndarray, counts: np.ndarray, ranked: np.ndarray, k: int) -> None:
         """`counts` holds the items above and level with each; `ranked`, each user's list length."""
         self.k, self.ranked = k, ranked
         self.relevant = np.diff(starts)
@@ -27,7 +24,9 @@ class Ranks:
         self._keys = keys[order]
         self.higher, self.level = counts[order].T
         self.depth = min(k, int(ranked.max()))
-        self.shown = np.clip(self.depth - self.higher, 0, self.level)  # the tie's places in the top k
+        self.shown = np.clip(
+            self.depth - self.higher, 0, self.level
+        )  # the tie's places in the top k
 
     @cached_property
     def ties(self) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +42,9 @@ class Ranks:
         """The gain of each tie's places in the top k, and of a perfect list for each user."""
         running = np.concatenate([[0], np.cumsum(gain(np.arange(1.0, self.depth + 1)))])
         top = np.minimum(self.higher, self.depth)
-        return running[top + self.shown] - running[top], running[np.minimum(self.relevant, self.depth)]
+        return running[top + self.shown] - running[top], running[
+            np.minimum(self.relevant, self.depth)
+        ]
 
     @cached_property
     def first_hit(self) -> tuple[np.ndarray, np.ndarray]:

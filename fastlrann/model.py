@@ -120,7 +120,9 @@ class Model(ABC):
         """Score pairs of ids. One id on either side is paired with each on the other."""
         rows, cols = self._seen.users.rows(users), self._seen.items.rows(items)
         if len(rows) != len(cols) and 1 not in (len(rows), len(cols)):
-            raise ValueError(f"predict scores pairs, but got {len(rows)} users and {len(cols)} items")
+            raise ValueError(
+                f"predict scores pairs, but got {len(rows)} users and {len(cols)} items"
+            )
         rows, cols = (np.array(side) for side in np.broadcast_arrays(rows, cols))
         return self._predict(rows, cols, thread_count(threads))
 
@@ -179,7 +181,12 @@ class Model(ABC):
         places = np.arange(len(rows) + 1, dtype=np.int64)
         itself = Pairs(places, rows, None, len(self.item_ids))
         ranking = rank(
-            self._cosines, rows, whole("k", k), itself, places.astype(np.int32), thread_count(threads)
+            self._cosines,
+            rows,
+            whole("k", k),
+            itself,
+            places.astype(np.int32),
+            thread_count(threads),
         )
         return flatten(self.item_ids[rows], ranking.best, self.item_ids, ("item", "similar"))
 

@@ -84,7 +84,8 @@ def _pairs(members: dict[str, np.ndarray], name: str, users: int, width: int) ->
     values = members.get(f"{name}.values")
     pairs = Pairs(starts, items, values, width)
     if not (
-        (starts.dtype, starts.shape, items.dtype, items.ndim) == (np.int64, (users + 1,), np.int32, 1)
+        (starts.dtype, starts.shape, items.dtype, items.ndim)
+        == (np.int64, (users + 1,), np.int32, 1)
         and (starts[0], starts[-1]) == (0, len(items))
         and np.all(starts[1:] >= starts[:-1])
         and np.all((items >= 0) & (items < width))

@@ -38,7 +38,10 @@ def _in_flags(message: str) -> str:
         "value=False": "--no-value",
         "time=False": "--no-time",
         "use fold_in, or ask for the popular items with unknown='popular'": "--unknown popular gives such users the popular items",
-        **{f" {name}=": f" --{name} " for name in ("user", "item", "value", "time", "sep", "decimal", "ids")},
+        **{
+            f" {name}=": f" --{name} "
+            for name in ("user", "item", "value", "time", "sep", "decimal", "ids")
+        },
     }.items():
         message = message.replace(keyword, flag)
     return message.replace(" ,", ",").replace("  ", " ").strip()

@@ -8,7 +8,18 @@ from fastlrann.data.interactions import REPEATS
 from fastlrann.evaluation import METRICS
 from fastlrann.grid.config import PRESETS, PROTOCOLS
 
-READ_OPTIONS = ("user", "item", "value", "time", "ids", "repeats", "sep", "header", "decimal", "dayfirst")
+READ_OPTIONS = (
+    "user",
+    "item",
+    "value",
+    "time",
+    "ids",
+    "repeats",
+    "sep",
+    "header",
+    "decimal",
+    "dayfirst",
+)
 OWN_MEAN = "mean"
 
 
@@ -28,7 +39,11 @@ def build_parser() -> argparse.ArgumentParser:
         ("grid", _grid, "compare models over a grid of settings", "--data orders.csv --preset mf"),
     ):
         epilog = f"example: fastlrann {name} {example}"
-        add(commands.add_parser(name, help=summary, description=summary.capitalize() + ".", epilog=epilog))
+        add(
+            commands.add_parser(
+                name, help=summary, description=summary.capitalize() + ".", epilog=epilog
+            )
+        )
     return parser
 
 
@@ -37,13 +52,17 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
     _positives(parser, "the default for star ratings", "the default for anything else")
     group = parser.add_argument_group("the model (by default, settings follow the data)")
-    group.add_argument("--model", choices=("bpr", "bce", "mlp", "nmf"), default="bpr", help="default: bpr")
+    group.add_argument(
+        "--model", choices=("bpr", "bce", "mlp", "nmf"), default="bpr", help="default: bpr"
+    )
     group.add_argument("-p", "--p", type=int, help="number of factors (default: 32)")
     group.add_argument("--epochs", type=int, help="passes over the data")
     group.add_argument("--lr", type=float, help="learning rate")
     group.add_argument("--l2", type=float, help="strength of the L2 penalty")
     group.add_argument("--negatives", type=int, help="candidate negatives for each positive")
-    group.add_argument("--weights", action="store_true", default=None, help="weigh by log(1 + value)")
+    group.add_argument(
+        "--weights", action="store_true", default=None, help="weigh by log(1 + value)"
+    )
     group.add_argument("--seed", type=int, help="default: 0")
     _threads(parser)
     _reading(parser)
@@ -58,7 +77,10 @@ def _recommend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--exclude", **many, help="never offer these items")
     parser.add_argument("--include-seen", action="store_true", help="offer training items too")
     parser.add_argument(
-        "--unknown", choices=("error", "popular"), default="error", help="what a new user gets (default: error)"
+        "--unknown",
+        choices=("error", "popular"),
+        default="error",
+        help="what a new user gets (default: error)",
     )
     _output(parser)
     _threads(parser)
@@ -66,9 +88,13 @@ def _recommend(parser: argparse.ArgumentParser) -> None:
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by fit")
-    parser.add_argument("file", metavar="FILE", help="interactions that the model was not trained on")
+    parser.add_argument(
+        "file", metavar="FILE", help="interactions that the model was not trained on"
+    )
     parser.add_argument("-k", "--k", type=int, default=10, help="length of the lists (default: 10)")
-    parser.add_argument("--metrics", nargs="+", choices=METRICS, metavar="NAME", help=", ".join(METRICS))
+    parser.add_argument(
+        "--metrics", nargs="+", choices=METRICS, metavar="NAME", help=", ".join(METRICS)
+    )
     parser.add_argument("--include-seen", action="store_true", help="rank training items too")
     _positives(parser, "by default, the rule that fit used applies", "whatever fit used")
     _output(parser)
@@ -88,7 +114,9 @@ def _grid(parser: argparse.ArgumentParser) -> None:
         "--protocol", choices=PROTOCOLS,
         help="default: validation, except for --preset paper. paper selects on test data",
     )  # fmt: skip
-    parser.add_argument("--out", metavar="DIR", help="results, and what to resume (default: under grid-results)")
+    parser.add_argument(
+        "--out", metavar="DIR", help="results, and what to resume (default: under grid-results)"
+    )
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     _reading(parser)
@@ -108,7 +136,9 @@ def threshold(text: str) -> float | str:
 
 
 def _output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="FILE", help="a .csv or .parquet file (default: CSV on stdout)")
+    parser.add_argument(
+        "--out", metavar="FILE", help="a .csv or .parquet file (default: CSV on stdout)"
+    )
 
 
 def _threads(parser: argparse.ArgumentParser) -> None:
@@ -118,11 +148,21 @@ def _threads(parser: argparse.ArgumentParser) -> None:
 def _reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the file (needed only where it is ambiguous)")
     for role in ("user", "item", "value", "time"):
-        group.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column's name, or position from 0")
+        group.add_argument(
+            f"--{role}", metavar="COLUMN", help=f"the {role} column's name, or position from 0"
+        )
     for role in ("value", "time"):
-        group.add_argument(f"--no-{role}", dest=role, action="store_const", const=False, help=f"use no {role} column")
+        group.add_argument(
+            f"--no-{role}",
+            dest=role,
+            action="store_const",
+            const=False,
+            help=f"use no {role} column",
+        )
     group.add_argument("--ids", choices=("integer", "text"), help="the type of the ids")
-    group.add_argument("--repeats", choices=REPEATS, help="default: last for ratings, sum for counts")
+    group.add_argument(
+        "--repeats", choices=REPEATS, help="default: last for ratings, sum for counts"
+    )
     group.add_argument("--sep", type=lambda text: text.replace("\\t", "\t"), help="the separator")
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     switch = argparse.BooleanOptionalAction

@@ -32,7 +32,11 @@ def fit(arguments: Namespace) -> None:
 
     model: fl.Model
     if arguments.model == "nmf":
-        if stray := [name for name in ("lr", "negatives", "weights", "liked") if getattr(arguments, name) is not None]:
+        if stray := [
+            name
+            for name in ("lr", "negatives", "weights", "liked")
+            if getattr(arguments, name) is not None
+        ]:
             raise ValueError(f"--{stray[0]} does not apply to --model nmf, which fits the values")
         say(f"Fitting all {len(data):,} values")
         model = fl.fit_nmf(data, **options)
@@ -71,21 +75,32 @@ def evaluate(arguments: Namespace) -> None:
     kinds = model._seen.users.kind, model._seen.items.kind
     data = fl.read(arguments.file, **_read_options(arguments) | {"ids": arguments.ids or kinds})
     _describe(data)
-    rule = _rule(arguments, model.settings.get("liked", OWN_MEAN) if data.kind == "rating" else model.settings.get("liked"))
+    rule = _rule(
+        arguments,
+        model.settings.get("liked", OWN_MEAN)
+        if data.kind == "rating"
+        else model.settings.get("liked"),
+    )
     options = {"exclude_seen": not arguments.include_seen, "threads": arguments.threads}
     ranking = arguments.metrics and [name for name in arguments.metrics if name != "rmse"]
     figures: dict[str, float] = {}
     if ranking != []:
-        figures |= fl.evaluate(model, _positives(data, rule), arguments.k, metrics=ranking, **options)
+        figures |= fl.evaluate(
+            model, _positives(data, rule), arguments.k, metrics=ranking, **options
+        )
     if ranking != arguments.metrics:  # the error is of all values, liked or not
         figures |= fl.evaluate(model, data, metrics="rmse", **options)
-    _deliver(pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out)
+    _deliver(
+        pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out
+    )
 
 
 def grid(arguments: Namespace) -> None:
     plan = load_grid(arguments.preset, arguments.config, arguments.protocol)
     data = load_data(arguments.data, **_read_options(arguments))
-    findings, folder = complete(plan, data, arguments.out, arguments.jobs, arguments.scheduler, None)
+    findings, folder = complete(
+        plan, data, arguments.out, arguments.jobs, arguments.scheduler, None
+    )
     print(terminal_text(findings))
     print(f"\nWrote results.csv, summary.csv and report.html to {folder}")
 
@@ -133,7 +148,9 @@ def _typed(words: list[str] | None, ids: Ids) -> list[Any] | None:
         return words
     for word in words:
         if not word.removeprefix("-").isdecimal():
-            raise ValueError(f"unknown {ids.side} id {word!r}: the model's {ids.side} ids are integers")
+            raise ValueError(
+                f"unknown {ids.side} id {word!r}: the model's {ids.side} ids are integers"
+            )
     return [int(word) for word in words]
 
 

@@ -31,7 +31,9 @@ def refuse(bad: Any, cells: pd.Series, rows: np.ndarray, name: str, problem: str
     if np.any(bad):
         row = int(np.asarray(bad, bool)[rows].argmax())
         cell = cells.iloc[rows[row]]
-        raise BadRowError(row, f"the {name} {cell[:60]!r} {problem}" if cell else f"the {name} is missing")
+        raise BadRowError(
+            row, f"the {name} {cell[:60]!r} {problem}" if cell else f"the {name} is missing"
+        )
 
 
 def _finite(numbers: np.ndarray, name: str) -> np.ndarray:
@@ -96,7 +98,9 @@ def as_times(column: Any, dayfirst: bool | None = None) -> np.ndarray:
     numeric = cells.str.fullmatch(NUMBER.pattern)
     if numeric.iloc[:1].all():
         refuse(~numeric, cells, rows, "time", "is not a number, as the first time is")
-        return _finite(pd.to_numeric(cells.str.replace(",", ".").astype(object)).to_numpy()[rows], "time")
+        return _finite(
+            pd.to_numeric(cells.str.replace(",", ".").astype(object)).to_numpy()[rows], "time"
+        )
     return _seconds(_dates(cells, rows, dayfirst))[rows]
 
 

@@ -85,7 +85,10 @@ class Ids:
     @property
     def numbers_columns(self) -> bool:
         """Whether these are 0 to n - 1 in some order, as a matrix's row or column numbers are."""
-        return self.kind == "integer" and (self.values.min(), self.values.max()) == (0, len(self) - 1)
+        return self.kind == "integer" and (self.values.min(), self.values.max()) == (
+            0,
+            len(self) - 1,
+        )
 
     @property
     def index(self) -> pd.Index:

@@ -122,7 +122,9 @@ class Interactions:
         zeros are absent.
         """
         shape, rows, cols, values, distinct = matrix_cells(matrix)
-        data = cls(Ids.numbered(shape[0], "user"), Ids.numbered(shape[1], "item"), rows, cols, values)
+        data = cls(
+            Ids.numbered(shape[0], "user"), Ids.numbered(shape[1], "item"), rows, cols, values
+        )
         one_of("repeats", repeats, REPEATS)
         return data if distinct else data._merged(repeats)
 
@@ -155,7 +157,9 @@ class Interactions:
             values = merged.values.copy()
             np.maximum.at(values, pair, self.values)
         else:
-            values = np.bincount(pair, self.values) / (np.bincount(pair) if repeats == "mean" else 1)
+            values = np.bincount(pair, self.values) / (
+                np.bincount(pair) if repeats == "mean" else 1
+            )
         return replace(merged, values=as_values(values))
 
     def __len__(self) -> int:
@@ -265,7 +269,12 @@ class Interactions:
             dropped = Pairs.build(rows, cols, None, (len(users), len(items)))
         rows, cols, known = moved(self._rows, self._cols)
         return replace(
-            self._select(known), _users=users, _items=items, _rows=rows, _cols=cols, _dropped=dropped
+            self._select(known),
+            _users=users,
+            _items=items,
+            _rows=rows,
+            _cols=cols,
+            _dropped=dropped,
         )
 
 

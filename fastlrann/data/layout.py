@@ -14,7 +14,9 @@ from fastlrann.data.columns import choose_columns, plain, role_of
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # each is likelier than the last to be inside a cell
 _SAMPLE_ROWS = 200
-_DATE = re.compile(r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}([ T,].*)?|(?=.*\d{4})(\d+[ -])?[A-Z][a-z]{2}[a-z]*[ -]\d.*")
+_DATE = re.compile(
+    r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}([ T,].*)?|(?=.*\d{4})(\d+[ -])?[A-Z][a-z]{2}[a-z]*[ -]\d.*"
+)
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 
@@ -119,7 +121,9 @@ def _below_title(rows: list[Row]) -> int:
     """Skip only what cannot be a damaged interaction: comments, and prose in a single cell."""
     for n, (_, cells) in enumerate(rows[:-1]):
         alone = sum(map(bool, cells)) == 1 and re.match(r"\D\S* \S|sep=", cells[0])
-        above_names = len(cells) < _width(rows) and not any(map(_is_figure, rows[n + 1][1] + cells[:1]))
+        above_names = len(cells) < _width(rows) and not any(
+            map(_is_figure, rows[n + 1][1] + cells[:1])
+        )
         if not (cells[0].startswith("# ") or cells[0] == "#" or alone or above_names):
             return n
     return len(rows) - 1

@@ -30,7 +30,9 @@ def matrix_cells(matrix: Any) -> tuple[tuple[int, int], np.ndarray, np.ndarray, 
         cells = matrix.tocoo(copy=False)
         rows, cols, values = cells.row, cells.col, cells.data
         for places, size in zip((rows, cols), matrix.shape, strict=True):
-            if len(places) != len(values) or (len(places) and not 0 <= places.min() <= places.max() < size):
+            if len(places) != len(values) or (
+                len(places) and not 0 <= places.min() <= places.max() < size
+            ):
                 raise ValueError("the sparse matrix is damaged: an index lies outside its shape")
     else:
         rows, cols = np.nonzero(matrix)

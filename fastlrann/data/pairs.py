@@ -1,6 +1,7 @@
 """User-item pairs in the form that the kernels read: by user, then by item."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -55,6 +56,10 @@ class Pairs:
         return np.diff(self.starts)
 
     def item_counts(self) -> np.ndarray:
+        return self._item_counts
+
+    @cached_property
+    def _item_counts(self) -> np.ndarray:
         counts = np.zeros(self.width, np.int64)
         step = max(2**22, self.width)  # bincount copies its input to 64 bits
         for start in range(0, len(self), step):

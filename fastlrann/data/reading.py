@@ -72,7 +72,9 @@ def read(
     if repeats is not None:
         one_of("repeats", repeats, REPEATS)
     try:
-        source = _ParquetFile(path, given) if _is_parquet(path) else _TextFile(path, given, sep, header)
+        source = (
+            _ParquetFile(path, given) if _is_parquet(path) else _TextFile(path, given, sep, header)
+        )
         readers: dict[str, Callable[[Any], Any]] = {
             "user": partial(_as_ids, side="user", kind=id_kinds[0]),
             "item": partial(_as_ids, side="item", kind=id_kinds[1]),
@@ -81,11 +83,17 @@ def read(
         }
         roles = list(source.names)
         try:
-            columns = parallel_map(lambda r: readers[r](source.columns[r]), roles, thread_count(None))
+            columns = parallel_map(
+                lambda r: readers[r](source.columns[r]), roles, thread_count(None)
+            )
         except BadRowError as error:
             raise ValueError(f"{source.place_of(error.row)}: {error.problem}") from None
         parsed = dict(zip(roles, columns, strict=True))
         return replace(Interactions._from_columns(source.names, repeats, **parsed), name=path.name)
+    except OSError as error:
+        if error.filename:
+            raise
+        raise ValueError(f"{path}: {error}") from None  # how damaged compression is reported
     except (ValueError, EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error) as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -233,7 +241,9 @@ class _TextFile:
         width = len(self.layout.names)
         for line, cells in rows_of(self.text, self.separator, strict=True):
             if line > self.layout.skip and len(cells) != width:
-                raise ValueError(f"line {line}: expected {width} cells, found {len(cells)}: {cells[:9]}")
+                raise ValueError(
+                    f"line {line}: expected {width} cells, found {len(cells)}: {cells[:9]}"
+                )
 
     def place_of(self, row: int) -> str:
         lines = (line for line, _ in rows_of(self.text, self.separator) if line > self.layout.skip)

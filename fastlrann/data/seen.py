@@ -59,7 +59,9 @@ class Seen:
         pairs, values = self.trained.with_values(None), self.trained.values
         return pairs if values is None else pairs.where(compare_with_zero(values, 0))
 
-    def match(self, table: Any, read: Callable[[Any], Interactions] = as_interactions) -> Interactions:
+    def match(
+        self, table: Any, read: Callable[[Any], Interactions] = as_interactions
+    ) -> Interactions:
         """Read a table that is to be matched with these ids."""
         data = read(table)
         if isinstance(table, Interactions | pd.DataFrame):

@@ -30,7 +30,10 @@ def synthetic(
 
     least = int(interactions >= users)
     activity = rng.lognormal(0, 1, (1, users))
-    counts = least + _share_out(rng, np.array([interactions - least * users]), activity, items - least)[0]
+    counts = (
+        least
+        + _share_out(rng, np.array([interactions - least * users]), activity, items - least)[0]
+    )
     starts = starts_of(counts)
 
     topics = min(_TOPICS, items)

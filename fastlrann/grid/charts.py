@@ -60,7 +60,9 @@ def _bars(findings: Findings) -> Figure:
     axes, places = figure.axes[0], np.arange(len(summary))
     if f"published_{metric}" in summary:
         axes.barh(places - 0.19, summary[metric], 0.38, color=_BLUE, label="here")
-        axes.barh(places + 0.19, summary[f"published_{metric}"], 0.38, color=_GREY, label="published")
+        axes.barh(
+            places + 0.19, summary[f"published_{metric}"], 0.38, color=_GREY, label="published"
+        )
         figure.legend(loc="outside upper right", ncols=2, frameon=False)
     else:
         reach = None if findings.paper else (summary["ndcg_high"] - summary["ndcg"]).fillna(0)
@@ -86,7 +88,11 @@ def _curves(findings: Findings) -> Figure:
         metric, _ = criterion(findings.grid.protocol, runs[0].model)
         axes = figure.add_subplot(lines, columns, place, sharey=first_of.get(metric))
         first_of.setdefault(metric, axes)
-        chosen = [o for o in findings.finished("search", name) if replace(o[0], epoch=runs[0].epoch) in runs]
+        chosen = [
+            o
+            for o in findings.finished("search", name)
+            if replace(o[0], epoch=runs[0].epoch) in runs
+        ]
         scores = curves(chosen, metric)
         epochs = np.arange(1, scores.shape[1] + 1)
         axes.plot(epochs, scores.T, color=_GREY, linewidth=0.7)

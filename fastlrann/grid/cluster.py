@@ -36,7 +36,9 @@ class ClusterWorkers(workers.Workers):
         try:
             self.client = Client(address, timeout=10)
         except OSError as error:
-            raise OSError(f"no Dask scheduler answers at {address}; start one with `dask scheduler`") from error
+            raise OSError(
+                f"no Dask scheduler answers at {address}; start one with `dask scheduler`"
+            ) from error
 
     def _send(self, handle: str, value: Any) -> None:
         self.client.register_plugin(_Parcel(handle, value))

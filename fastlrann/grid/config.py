@@ -63,16 +63,22 @@ class Grid:
         return asdict(self)
 
 
-def load_grid(preset: str | None, config: PathLike | Mapping[str, Any] | None, protocol: str | None) -> Grid:
+def load_grid(
+    preset: str | None, config: PathLike | Mapping[str, Any] | None, protocol: str | None
+) -> Grid:
     if preset is not None and config is not None:
         raise ValueError("give a preset or a config, not both")
     source = "the config" if isinstance(config, Mapping) else config or "the preset"
     try:
         if isinstance(config, Mapping):  # as plain values, which is how the folder will store it
-            return _grid(json.loads(json.dumps(dict(config), default=lambda a: a.tolist())), protocol)
+            return _grid(
+                json.loads(json.dumps(dict(config), default=lambda a: a.tolist())), protocol
+            )
         if config is None:
             name = one_of("preset", preset or "quick", PRESETS)
-            return _grid(tomllib.loads((files("fastlrann.grid") / f"{name}.toml").read_text()), protocol)
+            return _grid(
+                tomllib.loads((files("fastlrann.grid") / f"{name}.toml").read_text()), protocol
+            )
         return _grid(tomllib.loads(Path(config).read_text("utf-8-sig")), protocol)
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{source}: {error}") from None
@@ -92,9 +98,13 @@ def _grid(table: dict[str, Any], protocol: str | None) -> Grid:
                 found = {repr(c): c for c in _candidates(model, section, seeds)}.values()
             except (ValueError, TypeError) as error:
                 raise ValueError(f"[{model}] {error}") from None
-            taken = {POPULARITY, DEFAULT_BPR, *(c.name for c in candidates)} & {c.name for c in found}
+            taken = {POPULARITY, DEFAULT_BPR, *(c.name for c in candidates)} & {
+                c.name for c in found
+            }
             if taken:
-                raise ValueError(f"[{model}] the name {taken.pop()!r} is taken; set another with name =")
+                raise ValueError(
+                    f"[{model}] the name {taken.pop()!r} is taken; set another with name ="
+                )
             candidates += found
     if not candidates:
         raise ValueError(f"it names no model; add a section, one of {', '.join(_SETTINGS)}")
@@ -108,7 +118,9 @@ def _grid(table: dict[str, Any], protocol: str | None) -> Grid:
     grid = Grid(protocol, whole("k", table.get("k", 10)), seeds, covariance, candidates)
     sizes = {c.settings.get("p", 32) for c in candidates if c.name == grid.baseline}
     if any(c.pretrained and "p" in c.settings and sizes != {c.settings["p"]} for c in candidates):
-        raise ValueError(f"[mlp] pretrained embeddings take their p from {grid.baseline!r}; remove p")
+        raise ValueError(
+            f"[mlp] pretrained embeddings take their p from {grid.baseline!r}; remove p"
+        )
     return grid
 
 
@@ -117,7 +129,11 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _seeds(value: Any) -> list[int]:
-    seeds = list(map(as_seed, value if isinstance(value, list) else range(whole("seeds", value, 1, MAX_RUNS))))
+    seeds = list(
+        map(
+            as_seed, value if isinstance(value, list) else range(whole("seeds", value, 1, MAX_RUNS))
+        )
+    )
     if not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds must be a count or a list of distinct numbers, not {value}")
     return seeds
@@ -127,7 +143,11 @@ def _candidates(model: str, section: Any, seeds: list[int]) -> Iterator[Candidat
     if not isinstance(section, dict):
         raise TypeError(f"must be a table of settings, not {section!r}")
     for key, value in section.items():
-        one_of("each key", key, ("name", "seeds", *_SETTINGS[model], *(_ORDERS if model == "nmf" else ())))
+        one_of(
+            "each key",
+            key,
+            ("name", "seeds", *_SETTINGS[model], *(_ORDERS if model == "nmf" else ())),
+        )
         if value == [] and key not in _ORDERS:
             raise ValueError(f"{key} is an empty list")
     name = section.get("name", model.upper())
@@ -145,7 +165,9 @@ def _candidates(model: str, section: Any, seeds: list[int]) -> Iterator[Candidat
             settings.pop("activation", None)
         settings |= {key: section[key] for key in _ORDERS if key in section}
         variant = [settings.get("inputs", "hadamard"), settings.get("embeddings", "random")]
-        yield Candidate(f"{name} {', '.join(variant)}" if model == "mlp" else name, model, settings, seeds)
+        yield Candidate(
+            f"{name} {', '.join(variant)}" if model == "mlp" else name, model, settings, seeds
+        )
 
 
 def _check_gradient(model: str, settings: dict[str, Any]) -> None:
@@ -158,9 +180,14 @@ def _check_gradient(model: str, settings: dict[str, Any]) -> None:
     given["weights"] = weight_rule(given["weights"])
     plan = Recipe.filled(recipe, paper_settings(loss) | {"p": 32}, loss=loss, **given)
     if model == "mlp":
-        one_of("embeddings", settings.get("embeddings", "random"), ("random", "pretrained", "frozen"))
+        one_of(
+            "embeddings", settings.get("embeddings", "random"), ("random", "pretrained", "frozen")
+        )
         architecture(
-            plan.p, settings.get("inputs", "hadamard"), settings.get("layers", 1), settings.get("activation", "relu")
+            plan.p,
+            settings.get("inputs", "hadamard"),
+            settings.get("layers", 1),
+            settings.get("activation", "relu"),
         )
 
 

@@ -42,7 +42,9 @@ def open_folder(path: Path, identity: dict[str, Any]) -> Iterator[Folder]:
     try:
         lock = FileLock(path / _LOCK).acquire(timeout=0)
     except Timeout:
-        raise OSError(f"another command is writing to {path}; wait, or choose another --out") from None
+        raise OSError(
+            f"another command is writing to {path}; wait, or choose another --out"
+        ) from None
     with lock:
         if not _check(path, identity):
             _write_json(path / _MANIFEST, {"format": FORMAT, "version": VERSION, **identity})
@@ -67,7 +69,9 @@ def _check(path: Path, identity: dict[str, Any]) -> bool:
     if not ours:
         raise ValueError(f"{path / _MANIFEST} is damaged or not a grid's; choose another --out")
     if newer:
-        raise ValueError(f"{path} has format version {stored['version']}, newer than this fastlrann reads")
+        raise ValueError(
+            f"{path} has format version {stored['version']}, newer than this fastlrann reads"
+        )
     for part, wanted in identity.items():
         if stored.get(part) != wanted:
             raise ValueError(f"{path} holds a grid made from other {part}; choose another --out")

@@ -19,7 +19,9 @@ TRAIN, VALIDATION, TEST = range(3)
 
 
 def fingerprint(data: Interactions) -> str:
-    digest = hashlib.sha256(json.dumps([data.kind, data.user_ids.tolist(), data.item_ids.tolist()]).encode())
+    digest = hashlib.sha256(
+        json.dumps([data.kind, data.user_ids.tolist(), data.item_ids.tolist()]).encode()
+    )
     for column, dtype in ((data._rows, "<i4"), (data._cols, "<i4"), (data.values, "<f8")):
         digest.update(np.ascontiguousarray(column, dtype).data)
     return digest.hexdigest()
@@ -55,7 +57,9 @@ class Splits:
 
     def labels(self, which: np.ndarray | bool) -> Interactions:
         signs = np.where(self.liked, np.float32(1), np.float32(-1))
-        return replace(self.data, values=signs, kind="label")._select(np.broadcast_to(which, len(signs)))
+        return replace(self.data, values=signs, kind="label")._select(
+            np.broadcast_to(which, len(signs))
+        )
 
     @cached_property
     def train(self) -> Interactions:
@@ -77,7 +81,9 @@ class Splits:
 
     def errors(self, part: int) -> HeldOut:
         known = self.train_values
-        return HeldOut(Seen.of(known, known._positives), self.data._select(self.part == part), "rmse")
+        return HeldOut(
+            Seen.of(known, known._positives), self.data._select(self.part == part), "rmse"
+        )
 
     @cached_property
     def search(self) -> HeldOut:

@@ -46,7 +46,10 @@ def terminal_text(findings: Findings) -> str:
     summary = summary.drop(columns=["settings", "selected_on"], errors="ignore")
     blocks = [f"Data: {findings.data}", "\n".join(_notes(findings)), summary.to_string()]
     if findings.correlations:
-        blocks += ["Correlations of factors and covariances", _cells(findings.table_1.T).to_string()]
+        blocks += [
+            "Correlations of factors and covariances",
+            _cells(findings.table_1.T).to_string(),
+        ]
     return "\n\n".join(blocks)
 
 

@@ -95,7 +95,10 @@ def complete(
     identity = {"data": fingerprint(data), "settings": grid.to_json()}
     if out is None:
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
-        out = Path("grid-results", re.sub(r"[^\w-]", "-", f"{data.name or 'data'}-{grid.protocol}-{digest}"))
+        out = Path(
+            "grid-results",
+            re.sub(r"[^\w-]", "-", f"{data.name or 'data'}-{grid.protocol}-{digest}"),
+        )
     path = Path(out).expanduser()
 
     with open_folder(path, identity) as folder:
@@ -123,22 +126,34 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
         settings = candidate.settings
         pointwise = "bce" in (candidate.model, settings.get("loss"))
         if pointwise and not settings.get("negatives") and splits.liked[splits.learnable].all():
-            raise ValueError(f"{candidate.name}: the data has positives only, so BCE needs negatives = 8 or so")
+            raise ValueError(
+                f"{candidate.name}: the data has positives only, so BCE needs negatives = 8 or so"
+            )
         if candidate.model == "nmf" and candidate.name not in checked:
             from fastlrann.nmf.graph import compile_order
 
             checked.append(candidate.name)
             read_cells(splits.data, "missing")
             for ids in (splits.data._users, splits.data._items):
-                if order := read_order(settings.get(f"{ids.side}_order", []), splits.train_values, ids.side):
+                if order := read_order(
+                    settings.get(f"{ids.side}_order", []), splits.train_values, ids.side
+                ):
                     compile_order(order, ids)
 
 
 class _Campaign:
     """The stages in turn: the baseline, whose best factors the networks need; the rest; the tests."""
 
-    def __init__(self, grid: Grid, splits: Splits, folder: Folder, workers: Workers, jobs: int) -> None:
-        self.grid, self.splits, self.folder, self.workers, self.jobs = grid, splits, folder, workers, jobs
+    def __init__(
+        self, grid: Grid, splits: Splits, folder: Folder, workers: Workers, jobs: int
+    ) -> None:
+        self.grid, self.splits, self.folder, self.workers, self.jobs = (
+            grid,
+            splits,
+            folder,
+            workers,
+            jobs,
+        )
         self.handle = workers.share(replace(splits))  # without the views cached so far
         self.pretrained: str | None = None
         self.records: dict[str, Any] = {}
@@ -148,7 +163,9 @@ class _Campaign:
         search = search_runs(grid)
         runs = search + covariance_runs(grid, self.splits)
         first = [run for run in search if run.name == grid.baseline]
-        self._finish("grid", [first, runs] if any(run.pretrained for run in runs) else [runs], progress)
+        self._finish(
+            "grid", [first, runs] if any(run.pretrained for run in runs) else [runs], progress
+        )
         if grid.protocol == "validation":
             chosen = selections(grid, self._outcomes(search))
             tests = [replace(run, stage="test") for name in chosen for run in chosen[name]]
@@ -171,7 +188,9 @@ class _Campaign:
         costs = {run.key: run.cost(self.splits) for run in runs if run.key not in self.records}
         if not costs:
             return
-        with progress_bar(progress, sum(costs.values()), label, bar_format=_BAR, smoothing=0) as advance:
+        with progress_bar(
+            progress, sum(costs.values()), label, bar_format=_BAR, smoothing=0
+        ) as advance:
 
             def done(key: str) -> None:
                 advance(costs.pop(key), f"{len(runs) - len(costs):,} of {len(runs):,} runs")
@@ -185,7 +204,9 @@ class _Campaign:
             if self.pretrained is None and any(run.pretrained for run in left):
                 self.pretrained = self.workers.share(self._pretrain())
             try:
-                for record in self.workers.results(left, (self.handle, self.pretrained), self.grid.k):
+                for record in self.workers.results(
+                    left, (self.handle, self.pretrained), self.grid.k
+                ):
                     self.folder.write(record)
                     key, attempts = Run(**record["run"]).key, 0
                     self.records[key] = record
@@ -204,5 +225,7 @@ class _Campaign:
         chosen = selections(self.grid, self._outcomes(searched))
         best = chosen.get(baseline, [run for run in self._unsearched({}) if run.name == baseline])
         if not best:
-            raise ValueError(f"every choice for {baseline} diverged, so nothing can pretrain the networks")
+            raise ValueError(
+                f"every choice for {baseline} diverged, so nothing can pretrain the networks"
+            )
         return fit(best[0], self.splits, None, self.jobs)

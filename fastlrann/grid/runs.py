@@ -48,14 +48,24 @@ class Run:
     def cost(self, splits: Splits) -> float:
         """Rough multiply-adds, to put long runs first and to tell the time left."""
         settings, p = self.settings, self.settings.get("p", 32)
-        pair, sample = p, 60 * p * (10 if settings.get("recipe") == "paper" and settings.get("l2") else 1)
+        pair, sample = (
+            p,
+            60 * p * (10 if settings.get("recipe") == "paper" and settings.get("l2") else 1),
+        )
         if self.model == "mlp":
-            net = architecture(p, settings.get("inputs", "hadamard"), settings.get("layers", 1), "relu")
+            net = architecture(
+                p, settings.get("inputs", "hadamard"), settings.get("layers", 1), "relu"
+            )
             split_first = net.shapes[0][0] * net.shapes[0][1] * (net.inputs == "concat")
-            pair, sample = p + net.size - split_first + 16 * sum(net.widths), 1000 * p + 10 * net.size
+            pair, sample = (
+                p + net.size - split_first + 16 * sum(net.widths),
+                1000 * p + 10 * net.size,
+            )
         epochs = self.epoch or settings.get("epochs", 20)
         scorings = epochs if self.stage == "search" else 1
-        return float(epochs * len(splits.data) * sample + scorings * pair * np.prod(splits.data.shape))
+        return float(
+            epochs * len(splits.data) * sample + scorings * pair * np.prod(splits.data.shape)
+        )
 
 
 def search_runs(grid: Grid) -> list[Run]:
@@ -79,17 +89,28 @@ def covariance_runs(grid: Grid, splits: Splits) -> list[Run]:
     ]
 
 
-def fit(run: Run, splits: Splits, pretrained: Model | None, threads: int, watch: Callback | None = None) -> Model:
+def fit(
+    run: Run, splits: Splits, pretrained: Model | None, threads: int, watch: Callback | None = None
+) -> Model:
     if run.model == "popularity":
         users, items = splits.data.shape
         counts = splits.train._positives.item_counts()
-        return Factorization(np.zeros((users, 1)), np.zeros((items, 1)), splits.train, item_bias=counts)
+        return Factorization(
+            np.zeros((users, 1)), np.zeros((items, 1)), splits.train, item_bias=counts
+        )
     if run.epoch is not None:  # a shorter fit would lower its learning rate sooner
         watch = lambda epoch, _: epoch == run.epoch  # noqa: E731
-    options = run.settings | {"seed": run.seed, "threads": threads, "progress": False, "callback": watch}
+    options = run.settings | {
+        "seed": run.seed,
+        "threads": threads,
+        "progress": False,
+        "callback": watch,
+    }
     if run.model == "nmf":
         for side in ("user", "item"):
-            options[f"{side}_order"] = read_order(options.get(f"{side}_order", []), splits.train_values, side)
+            options[f"{side}_order"] = read_order(
+                options.get(f"{side}_order", []), splits.train_values, side
+            )
         return fit_nmf(splits.train_values, **options)
     if run.model == "mlp":
         frozen = options.pop("embeddings", "random") == "frozen"
@@ -107,10 +128,15 @@ def perform(run: Run, splits: Splits, pretrained: Model | None, k: int, threads:
         if run.stage == "covariance":
             outcome = _covariance(run, splits, threads)
         else:
-            outcome = (_search if run.stage == "search" else _test)(run, splits, pretrained, k, threads)
+            outcome = (_search if run.stage == "search" else _test)(
+                run, splits, pretrained, k, threads
+            )
     except DivergenceError as error:
         outcome = {"error": str(error)}
-    spent = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu_started}
+    spent = {
+        "seconds": time.perf_counter() - started,
+        "cpu_seconds": time.process_time() - cpu_started,
+    }
     return {"run": asdict(run), **outcome, **spent, "environment": configuration()}
 
 
@@ -121,7 +147,11 @@ def _search(run: Run, splits: Splits, pretrained: Model | None, k: int, threads:
     epochs = []
 
     def watch(epoch: int, model: Model) -> None:
-        figures = {name: value for check in checks for name, value in check.measure(model, k, threads).items()}
+        figures = {
+            name: value
+            for check in checks
+            for name, value in check.measure(model, k, threads).items()
+        }
         epochs.append({"epoch": epoch, "loss": model._parts.history[-1]["loss"], **figures})
 
     fit(run, splits, pretrained, threads, watch)

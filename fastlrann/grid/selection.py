@@ -50,4 +50,6 @@ def select(protocol: str, outcomes: list[Outcome]) -> list[Run]:
 def selections(grid: Grid, searched: list[Outcome]) -> dict[str, list[Run]]:
     """For each row that was searched."""
     names = dict.fromkeys(run.name for run, _ in searched)
-    return {name: select(grid.protocol, [o for o in searched if o[0].name == name]) for name in names}
+    return {
+        name: select(grid.protocol, [o for o in searched if o[0].name == name]) for name in names
+    }

@@ -62,14 +62,25 @@ class Findings:
         rows = []
         for run, record in self.of("search") + self.of("test"):
             split = "test" if self.paper or run.stage == "test" else "validation"
-            head = {"name": run.name, "model": run.model, "run": run.key, "split": split, "seed": run.seed}
-            head |= {"status": "failed" if "error" in record else "ok", "error": record.get("error")}
+            head = {
+                "name": run.name,
+                "model": run.model,
+                "run": run.key,
+                "split": split,
+                "seed": run.seed,
+            }
+            head |= {
+                "status": "failed" if "error" in record else "ok",
+                "error": record.get("error"),
+            }
             head |= {_column(key): value for key, value in shown_settings(run.settings).items()}
             rows += [head | epoch for epoch in record.get("epochs", [{}])]
         frame = pd.DataFrame(rows)
         last = [c for c in ("epoch", "loss", *TEST_METRICS, "rmse", "error") if c in frame]
         frame = frame[[c for c in frame if c not in last] + last]
-        return frame.astype({c: "Int64" for c in ("epoch", "epochs", "p", "negatives", "batch_size") if c in frame})
+        return frame.astype(
+            {c: "Int64" for c in ("epoch", "epochs", "p", "negatives", "batch_size") if c in frame}
+        )
 
     def per_seed(self, name: str) -> np.ndarray:
         """The headline metric for each seed: its test score, or in the study's way its best."""
@@ -77,7 +88,9 @@ class Findings:
             return np.array([r["epochs"][0][self.metric] for _, r in self.finished("test", name)])
         outcomes = self.finished("search", name)
         seeds = dict.fromkeys(run.seed for run, _ in outcomes)
-        return np.array([curves([o for o in outcomes if o[0].seed == s], self.metric).max() for s in seeds])
+        return np.array(
+            [curves([o for o in outcomes if o[0].seed == s], self.metric).max() for s in seeds]
+        )
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -90,7 +103,11 @@ class Findings:
                 figures["epoch"] = chosen[0].epoch
                 figures["settings"] = " ".join(f"{key}={value}" for key, value in settings.items())
             failed = sum("error" in record for run, record in self.outcomes if run.name == name)
-            selected_on = ("test" if self.paper and self.models[name] != "nmf" else "validation") if chosen else None
+            selected_on = (
+                ("test" if self.paper and self.models[name] != "nmf" else "validation")
+                if chosen
+                else None
+            )
             rows.append({"name": name, **figures, "selected_on": selected_on, "failed": failed})
         frame = pd.DataFrame(rows)
         last = [c for c in ("selected_on", "seed", "epoch", "failed", "settings") if c in frame]
@@ -101,11 +118,18 @@ class Findings:
         if not self.selected[name]:
             return {}
         best = self.selected[name][0]
-        record = next(r for run, r in self.of("search", name) if (run.settings, run.seed) == (best.settings, best.seed))
+        record = next(
+            r
+            for run, r in self.of("search", name)
+            if (run.settings, run.seed) == (best.settings, best.seed)
+        )
         epoch = record["epochs"][min(best.epoch, len(record["epochs"])) - 1]
         figures = {metric: epoch[metric] for metric in (*PAPER_METRICS, "rmse") if metric in epoch}
         if self.on_study_data and self.grid.k == 10 and name in published.TABLE_2:
-            figures |= {f"published_{m}": v for m, v in zip(PAPER_METRICS, published.TABLE_2[name], strict=True)}
+            figures |= {
+                f"published_{m}": v
+                for m, v in zip(PAPER_METRICS, published.TABLE_2[name], strict=True)
+            }
         seeds = pd.Series(self.per_seed(name))
         return figures | {"seed_mean": seeds.mean(), "seed_sd": seeds.std(), "seed": best.seed}
 
@@ -123,7 +147,9 @@ class Findings:
         return figures | tests.drop(columns=["epoch", "ndcg"]).mean().to_dict()
 
     def _per_user(self, name: str) -> np.ndarray:
-        return np.mean([record["ndcg_per_user"] for _, record in self.finished("test", name)], axis=0)
+        return np.mean(
+            [record["ndcg_per_user"] for _, record in self.finished("test", name)], axis=0
+        )
 
     @cached_property
     def correlations(self) -> dict[str, list[dict[str, Any]]]:

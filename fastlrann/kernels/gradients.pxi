@@ -12,6 +12,13 @@ cdef struct Side:
     const uint8_t* free  # which rows may move; NULL for all
 
 
+cdef struct Objective:
+    bint logistic        # -log sigmoid(margin), or else 1 - sigmoid(margin)
+    float offset         # taken off each margin
+    float user_l2, item_l2, other_l2, bias_l2  # for each sample
+    float catalogue_l2   # for each item, once an epoch
+
+
 cdef struct Batch:
     Side user, item
     const int32_t* users
@@ -56,7 +63,7 @@ cdef inline vec loss_slopes(vec score, vec value, bint logistic, vec* sums) noex
 
 
 cdef inline void forward(Batch* batch, Py_ssize_t first, Py_ssize_t size, Py_ssize_t width,
-                         bint pairwise, bint logistic, vec* sums) noexcept nogil:
+                         bint pairwise, Objective* objective, vec* sums) noexcept nogil:
     """Save the rows of up to CHUNK samples, and find their slopes."""
     cdef float* saved = batch.saved + first * 3 * width
     cdef const float* u
@@ -95,10 +102,12 @@ cdef inline void forward(Batch* batch, Py_ssize_t first, Py_ssize_t size, Py_ssi
         k = first + s
         if pairwise:
             a = vsub(vload(batch.item_bias + k), vload(batch.other_bias + k))
+            a = vsub(a, splat(objective.offset))
         else:
             a = vadd(vload(batch.item_bias + k), vload(batch.user_bias + k))
         b = if_greater(splat(size - s), vload(LANE_NUMBERS), vload(batch.values + k), splat(0))
-        vstore(batch.slopes + k, loss_slopes(vadd(totals(dots + s), a), b, logistic, sums))
+        a = vadd(totals(dots + s), a)
+        vstore(batch.slopes + k, loss_slopes(a, b, objective.logistic, sums))
 
 
 cdef inline float* aim(Batch* batch, Side* side, Py_ssize_t row, Py_ssize_t slot, Py_ssize_t width,
@@ -116,14 +125,15 @@ cdef inline float* aim(Batch* batch, Side* side, Py_ssize_t row, Py_ssize_t slot
 
 
 cdef inline void backward(Batch* batch, Py_ssize_t size, Py_ssize_t width, bint pairwise,
-                          bint direct, float rate, float decay, float bias_decay) noexcept nogil:
-    """Add `rate` times the descent direction to the targets, less `decay` times the rows."""
+                          bint direct, float rate, Objective* objective) noexcept nogil:
+    """Add `rate` times the descent direction to the targets."""
     cdef const float* saved = batch.saved
     cdef float* u
     cdef float* i
     cdef float* j
-    cdef float step
-    cdef vec a, b, c, pull, shrink = splat(-decay)
+    cdef float step, bias_decay = rate * objective.bias_l2
+    cdef vec shrink_u = splat(-rate * objective.user_l2), shrink_i = splat(-rate * objective.item_l2)
+    cdef vec a, b, c, pull, shrink_j = splat(-rate * objective.other_l2)
     cdef Py_ssize_t s, k
     for s in range(size):
         step = rate * batch.slopes[s]
@@ -137,10 +147,10 @@ cdef inline void backward(Batch* batch, Py_ssize_t size, Py_ssize_t width, bint 
                     True, -step - bias_decay * batch.other_bias[s])
         for k from 0 <= k < width by LANES:
             a, b = vload(saved + k), vload(saved + width + k)
-            vstore(i + k, mul_add(pull, a, mul_add(shrink, b, vload(i + k))))
+            vstore(i + k, mul_add(pull, a, mul_add(shrink_i, b, vload(i + k))))
             if pairwise:
                 c = vload(saved + 2 * width + k)
-                vstore(j + k, mul_add(splat(-step), a, mul_add(shrink, c, vload(j + k))))
+                vstore(j + k, mul_add(splat(-step), a, mul_add(shrink_j, c, vload(j + k))))
                 b = vsub(b, c)
-            vstore(u + k, mul_add(pull, b, mul_add(shrink, a, vload(u + k))))
+            vstore(u + k, mul_add(pull, b, mul_add(shrink_u, a, vload(u + k))))
         saved += 3 * width

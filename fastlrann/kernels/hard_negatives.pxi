@@ -1,19 +1,21 @@
 # Hard negatives. CHUNK neighbouring samples share their candidates, so scoring them is a small
-# matrix product with one sample in each lane.
+# matrix product with one sample in each lane. Adding Gumbel noise before taking the highest score
+# draws the negative from a softmax over the candidates.
 
 cdef enum:
     CHUNK = 16
+    NOISE = 4096  # places in a table of noise at which a chunk may start reading
 
 
 cdef inline void score_four(const float* columns, const float** rows, const float* bias,
-                            Py_ssize_t width, float* scores) noexcept nogil:
+                            Py_ssize_t width, const float* noise, float* scores) noexcept nogil:
     """Score four candidates for LANES users, whose factors are transposed in `columns`."""
     cdef vec even[4]
     cdef vec odd[4]
     cdef vec first, second
     cdef Py_ssize_t c, k
     for c in range(4):
-        even[c], odd[c] = splat(bias[c]), splat(0)
+        even[c], odd[c] = splat(bias[c]), vload(noise + c * CHUNK)
     for k in range(0, width, 2):
         first, second = vload(columns + k * LANES), vload(columns + (k + 1) * LANES)
         for c in range(4):

@@ -16,20 +16,22 @@ cdef class Learner:
     cdef Batch batch
     cdef Adam user_adam, item_adam
     cdef Py_ssize_t width, batch_size
-    cdef bint logistic, adam, direct
-    cdef float l2, bias_l2
-    cdef float[::1] columns, scores
+    cdef Objective objective
+    cdef bint adam, direct
+    cdef float[::1] columns, scores, noise
     cdef int32_t[:, ::1] candidates  # this chunk's, and the next one's
 
-    def __init__(self, Sampler sampler, users, items, Py_ssize_t batch_size, bint logistic,
-                 float l2, float bias_l2):
+    def __init__(self, Sampler sampler, users, items, Py_ssize_t batch_size, Objective objective,
+                 float temperature):
         """`users` and `items` are (rows, bias, Adam or None, free or None); item bias is by slot."""
-        self.sampler, self.batch_size, self.logistic = sampler, batch_size, logistic
-        self.width, self.l2, self.bias_l2 = users[0].shape[1], l2, bias_l2
+        self.sampler, self.batch_size, self.objective = sampler, batch_size, objective
+        self.width = users[0].shape[1]
         self.user_adam, self.item_adam, self.adam = users[2], items[2], users[2] is not None
         self.direct = not self.adam and users[3] is None
         self.columns = aligned_zeros(self.width * LANES)
         self.scores = aligned_zeros((sampler.negatives + 4) * CHUNK)
+        count = NOISE + len(self.scores) if temperature else len(self.scores)
+        self.noise = np.float32(np.random.default_rng(0).gumbel(0, temperature, count))
         self.candidates = aligned_zeros((2, sampler.negatives + 4), np.int32)
         cdef float[:, ::1] saved = aligned_zeros((batch_size + CHUNK + 1, 3 * self.width))
         cdef float[:, ::1] each = aligned_zeros((4, (batch_size // CHUNK + 1) * CHUNK))
@@ -47,15 +49,31 @@ cdef class Learner:
         cdef unsigned mode
         with nogil:
             mode = flush_denormals()
-            while more and budget > 0:
+            while budget > 0:
                 more = self.sampler.advance()
-                if more and self.sampler.pairwise:
+                if not more:
+                    break
+                if self.sampler.fresh and self.sampler.block.round == 0:
+                    self.shrink_items(exp(-lr * self.objective.catalogue_l2))
+                if self.sampler.size and self.sampler.pairwise:
                     self.dispatch(lr, True)
-                elif more:
+                elif self.sampler.size:
                     self.dispatch(lr, False)
                 budget -= self.sampler.size + 1
             restore_denormals(mode)
         return more
+
+    cdef void shrink_items(self, float keep) noexcept nogil:
+        """Decay the block's items, each of which is in one block of the first round."""
+        cdef const int32_t* items = &self.sampler.schedule.pool[0] + self.sampler.block.first_slot
+        cdef Side side = self.batch.item
+        cdef Py_ssize_t n, k, width = self.width
+        cdef float* row
+        for n in range(self.sampler.block.slots if keep < 1 else 0):
+            if not side.free or side.free[items[n]]:
+                row = side.rows + width * items[n]
+                for k from 0 <= k < width by LANES:
+                    vstore(row + k, vmul(splat(keep), vload(row + k)))
 
     cdef inline void dispatch(self, float lr, bint pairwise) noexcept nogil:
         """Give short rows a copy of the loop with their width built in."""
@@ -72,7 +90,8 @@ cdef class Learner:
 
     cdef inline void train(self, float lr, Py_ssize_t width, bint pairwise,
                            bint direct) noexcept nogil:
-        cdef Batch batch = self.batch  # a local copy stays in registers
+        cdef Batch batch = self.batch  # local copies stay in registers
+        cdef Objective objective = self.objective
         cdef Py_ssize_t first = 0, size, done, chunk
         cdef bint hard = pairwise and self.sampler.negatives > 1, adam = not direct and self.adam
         cdef vec sums[2]
@@ -91,13 +110,13 @@ cdef class Learner:
                     self.catch_up(first + done, chunk, hard)
                 if hard:
                     self.harden(first + done, chunk)
-                forward(&batch, done, chunk, width, pairwise, self.logistic, sums)
+                forward(&batch, done, chunk, width, pairwise, &objective, sums)
             if adam:
-                backward(&batch, size, width, pairwise, False, -1.0 / size, 0, 0)
+                backward(&batch, size, width, pairwise, False, -1.0 / size, &objective)
                 self.user_adam.tick()
                 self.item_adam.tick()
             else:
-                backward(&batch, size, width, pairwise, direct, lr, lr * self.l2, lr * self.bias_l2)
+                backward(&batch, size, width, pairwise, direct, lr, &objective)
             first += size
         self.sampler.schedule.sums[self.sampler.block.user_group, 0] += total(sums[0])
         self.sampler.schedule.sums[self.sampler.block.user_group, 1] += total(sums[1])
@@ -133,6 +152,8 @@ cdef class Learner:
         cdef Py_ssize_t part, four, c, k, width = self.width, count = self.sampler.negatives
         cdef const float* rows[CHUNK]
         cdef float bias[4]
+        cdef const float* noise = &self.noise[below(random_bits(&self.sampler.block.stream),
+                                                    self.noise.shape[0] - self.scores.shape[0])]
         self.draw_candidates()
         for part from 0 <= part < size by LANES:
             for c in range(LANES):  # lanes past the end repeat a user, whose row no other thread has
@@ -143,7 +164,8 @@ cdef class Learner:
                 for c in range(4):
                     rows[c] = item.rows + width * pool[candidates[four + c]]
                     bias[c] = item.bias[candidates[four + c]]
-                score_four(&self.columns[0], rows, bias, width, &self.scores[four * CHUNK + part])
+                score_four(&self.columns[0], rows, bias, width, noise + four * CHUNK + part,
+                           &self.scores[four * CHUNK + part])
         pick_hardest(&self.sampler.known, users, size, candidates, &self.scores[0], count,
                      &self.sampler.other_slots[first])
         look_up(pool, &self.sampler.other_slots[first], &self.sampler.others[first], size)

@@ -48,6 +48,7 @@ cdef class Sampler:
     cdef Block block
     cdef Known known
     cdef bint pairwise, checked, holding
+    cdef bint fresh  # whether this run is the first of its block
     cdef Py_ssize_t run, position, home, home_end
     cdef uint64_t[::1] bits, noise
     cdef Sample[::1] scratch
@@ -88,7 +89,8 @@ cdef class Sampler:
         return np.asarray(drawn)
 
     cdef bint advance(self) noexcept nogil:
-        while not self.holding or self.position == self.block.size:
+        self.fresh = not self.holding or self.position == self.block.size
+        if self.fresh:
             if self.holding:
                 self.schedule.release(&self.block)
             self.holding = self.schedule.acquire(&self.block, self.home, self.home_end)

@@ -1,13 +1,48 @@
-"""The default recipe's settings, which follow the data. docs/models.md says how they were chosen."""
+"""The default recipe. docs/models.md says how its constants were chosen."""
 
 from typing import Any
 
-from fastlrann.data.pairs import Pairs
+import numpy as np
 
-START_DEVIATION = 0.01
-BIAS_L2 = 1.0
-DEAL_EVERY = 1
+from fastlrann.data.pairs import Pairs
+from fastlrann.training.recipe import TEMPERATURE, Recipe, scaled_l2
+
+START_DEVIATION = 0.1
+DEAL_EVERY = 2  # epochs between new item groups
 
 
 def default_settings(loss: str, trained: Pairs, negatives: int | None) -> dict[str, Any]:
-    return {"epochs": 40, "lr": 0.1, "l2": 0.03, "negatives": 8 if loss != "bce" else 0, "batch_size": 16}
+    epochs = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
+    hard = int(np.clip(np.count_nonzero(trained.item_counts()) / 200, 2, 128))
+    if loss == "bce":
+        lr, l2, count = (0.08, 0.02, 0) if negatives else (0.03, 0.06, 0)
+    elif (hard if negatives is None else negatives) == 1:
+        lr, l2, count = 0.12, 0.03, 1
+    else:
+        lr, l2, count = 0.1, 0.14, hard
+    l2 = scaled_l2(l2, trained)
+    return {"epochs": epochs, "lr": lr, "l2": l2, "negatives": count, "batch_size": 16}
+
+
+def _hard(recipe: Recipe) -> bool:
+    return recipe.pairwise and recipe.negatives > 1 and not recipe.paper
+
+
+def objective(recipe: Recipe) -> dict[str, float]:
+    """The terms that the docstrings of `fit_bpr` and `fit_bce` state."""
+    l2 = 0.0 if recipe.paper else recipe.l2  # Adam applies its own
+    terms = {"logistic": recipe.loss != "sigmoid", "user_l2": l2, "bias_l2": l2}
+    if not _hard(recipe):
+        return terms | {"offset": 0, "item_l2": l2, "other_l2": l2, "catalogue_l2": 0}
+    # 1 - sigmoid is flat for a badly ranked pair, and an offset would push all pairs there.
+    offset = 2.4 if recipe.loss == "log-sigmoid" else 0
+    return terms | {
+        "offset": offset,
+        "item_l2": 0.5 * l2,
+        "other_l2": 1.6 * l2,
+        "catalogue_l2": 12 * l2,
+    }
+
+
+def temperature(recipe: Recipe) -> float:
+    return TEMPERATURE if _hard(recipe) else 0.0

@@ -54,7 +54,9 @@ class Factorization(Model):
             "item_bias": np.zeros(items) if item_bias is None else item_bias,
         }
         with np.errstate(over="ignore"):
-            arrays = {n: np.asarray(a).astype(np.float32, "C", "same_kind") for n, a in given.items()}
+            arrays = {
+                n: np.asarray(a).astype(np.float32, "C", "same_kind") for n, a in given.items()
+            }
         if seen is None:
             nothing = Pairs.empty((users, items))
             known = Seen(Ids.numbered(users, "user"), Ids.numbered(items, "item"), nothing, nothing)

@@ -37,12 +37,18 @@ def fit_bpr(
 ) -> Factorization:
     """Fit a matrix factorization that ranks each user's positives above their other items.
 
-    For each positive (u, i) with its negative j, the default recipe takes an SGD step on
+    With s_ui = x_u . y_i + b_i, plain BPR (`negatives=1`) takes an SGD step for each positive
+    (u, i) and its uniform negative j on
 
-        -log sigmoid(s_ui - s_uj) + l2 / 2 * (|x_u|^2 + |y_i|^2 + |y_j|^2 + b_i^2 + b_j^2),
+        -log sigmoid(s_ui - s_uj) + l2 / 2 * (|x_u|^2 + |y_i|^2 + |y_j|^2 + b_i^2 + b_j^2).
 
-    where s_ui = x_u . y_i + b_i. The penalty is per sample, so `l2` need not change with the size
-    of the data. Settings left at None follow the recipe and the data; see `model.settings`.
+    With hard negatives, the default, it asks for a wider gap and penalises rare items more:
+
+        -log sigmoid(s_ui - s_uj - 2.4)
+            + l2 / 2 * (|x_u|^2 + 0.5 |y_i|^2 + 1.6 |y_j|^2 + b_i^2 + b_j^2),
+
+    plus 12 * l2 / 2 * |y|^2 for every item, once an epoch. So `l2` is on the scale of one sample.
+    Settings left at None follow the recipe and the data; see `model.settings`.
 
     Parameters
     ----------
@@ -59,7 +65,8 @@ def fit_bpr(
         The first epoch's learning rate, which falls linearly to 0. Constant in the paper's recipe.
     l2 : float
     negatives : int
-        j is the highest-scoring of this many uniform candidates. 1 is plain BPR.
+        j is one of this many uniform candidates that the user lacks, drawn from the softmax of
+        their scores over 0.3, so mostly the highest. 1 is plain BPR.
     batch_size : int
         Samples whose gradients are taken at the same point. SGD sums them, and Adam averages them.
     loss : {"log-sigmoid", "sigmoid"}

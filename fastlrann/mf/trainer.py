@@ -71,9 +71,11 @@ class FactorTrainer:
         threads = max(1, min(crew.threads, groups, work * len(examples) // _WORK_PER_THREAD))
         batch = min(recipe.batch_size, len(examples) * (1 + recipe.negatives))
         require_memory(12 * width * batch * threads, "A batch of this size", "Lower batch_size")
-        step = batch, recipe.loss != "sigmoid", recipe.l2, recipe.l2 * defaults.BIAS_L2
+        step = batch, defaults.objective(recipe), defaults.temperature(recipe)
         self.learners = [
-            kernels.Learner(make_sampler(self.schedule, recipe, n, threads), sides[0], sides[1], *step)
+            kernels.Learner(
+                make_sampler(self.schedule, recipe, n, threads), sides[0], sides[1], *step
+            )
             for n in range(threads)
         ]
 
@@ -110,7 +112,9 @@ class FactorTrainer:
             with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
                 item_bias[unknown] = (item_bias - reach)[~unknown].min() - 1
         arrays = {"user_factors": users, "item_factors": items, "item_bias": item_bias}
-        return Parts(self.seen, arrays | {"user_bias": self.users.bias.copy()}, self.recipe.settings(), [])
+        return Parts(
+            self.seen, arrays | {"user_bias": self.users.bias.copy()}, self.recipe.settings(), []
+        )
 
 
 def _lengths(rows: np.ndarray) -> np.ndarray:
@@ -124,4 +128,6 @@ def _lightened(examples: Pairs) -> Pairs:
     copies = np.ceil(np.abs(examples.values) / _HEAVIEST_STEP).astype(np.int64).clip(1)
     starts = np.concatenate([[0], np.cumsum(copies)])[examples.starts]
     shares = (examples.values / copies).astype(np.float32)
-    return Pairs(starts, np.repeat(examples.items, copies), np.repeat(shares, copies), examples.width)
+    return Pairs(
+        starts, np.repeat(examples.items, copies), np.repeat(shares, copies), examples.width
+    )

@@ -9,16 +9,16 @@ from fastlrann._checks import flag, one_of, whole
 from fastlrann._limits import require_memory
 from fastlrann._threads import thread_count
 from fastlrann.data.interactions import as_interactions
+from fastlrann.data.pairs import Pairs
 from fastlrann.mlp.network import Network, architecture
 from fastlrann.mlp.passes import Architecture
 from fastlrann.mlp.trainer import NetworkTrainer
 from fastlrann.model import Model
 from fastlrann.training.examples import examples_of, require_signal, weight_rule, weighted
 from fastlrann.training.loop import Callback, Loop, validation_set
-from fastlrann.training.recipe import LOSSES, Recipe, paper_settings, resolve_loss
+from fastlrann.training.recipe import LOSSES, Recipe, paper_settings, resolve_loss, scaled_l2
 from fastlrann.training.start import resolve_p, starting_tables
 
-DEFAULTS = {"epochs": 20, "lr": 0.01, "l2": 0.01, "negatives": 4, "batch_size": 512}
 START_DEVIATION = 0.1
 
 
@@ -50,8 +50,9 @@ def fit_mlp(
     """Fit a perceptron that scores a user's and an item's embeddings.
 
     Adam minimises the batch mean of the loss of `fit_bpr` or `fit_bce`, with the network's output
-    as the score. In the default recipe each scored pair adds `l2 / 2 * (|x_u|^2 + |y_i|^2)` and the
-    learning rate falls linearly to 0. In the paper's, `l2` is weight decay on all parameters.
+    as the score and without BPR's offset. The default recipe adds an item bias to the score and
+    `l2 / 2 * (|x_u|^2 + |y_i|^2 + b_i^2)` for each scored pair, and its learning rate falls linearly
+    to 0. In the paper's, `l2` is weight decay on all parameters.
 
     Parameters
     ----------
@@ -70,7 +71,7 @@ def fit_mlp(
     loss : {"bpr", "bce", "log-sigmoid", "sigmoid"}
         "bpr" is "log-sigmoid" in the default recipe, and "sigmoid" in the paper's.
     negatives : int
-        For BPR, the negative is the highest-scoring of this many candidates. For BCE, each
+        For BPR, the negative is drawn from a softmax over this many candidates. For BCE, each
         positive brings this many sampled negatives.
     dtype : {"float32", "float64"}
         The precision of training. Ranking is always in float32.
@@ -88,7 +89,7 @@ def fit_mlp(
     require_signal(seen, loss, sampled)
     plan = Recipe.filled(
         recipe,
-        default_settings(recipe, loss),
+        _default_settings(recipe, loss, seen.trained, negatives),
         loss=loss,
         p=resolve_p(p, init),
         epochs=epochs,
@@ -100,10 +101,19 @@ def fit_mlp(
         seed=seed,
     )
     net = architecture(plan.p, inputs, layers, activation)
-    loop = Loop(Network, validation_set(Network, seen, validation, "ndcg"), patience, callback, progress, threads)
+    loop = Loop(
+        Network,
+        validation_set(Network, seen, validation, "ndcg"),
+        patience,
+        callback,
+        progress,
+        threads,
+    )
     rows = min(plan.batch_size, len(seen.trained)) * (1 + plan.negatives)
     require_memory(
-        48 * net.size + 32 * rows * (plan.p + sum(net.widths)), "This network", "Lower batch_size or layers"
+        48 * net.size + 32 * rows * (plan.p + sum(net.widths)),
+        "This network",
+        "Lower batch_size or layers",
     )
 
     deviation = 1 / plan.p if plan.paper else START_DEVIATION
@@ -111,29 +121,55 @@ def fit_mlp(
         seen, plan, init, deviation=deviation, width=plan.p, copies=5, threads=threads, dtype=dtype
     )
     if freeze and init is not None:
-        for known, ids, table in zip((init._seen.users, init._seen.items), (seen.users, seen.items), tables, strict=True):
-            known.rows(ids.values[table.active], "; init lacks it, so it has no embedding to freeze")
+        for known, ids, table in zip(
+            (init._seen.users, init._seen.items), (seen.users, seen.items), tables, strict=True
+        ):
+            known.rows(
+                ids.values[table.active], "; init lacks it, so it has no embedding to freeze"
+            )
     same_shape = isinstance(init, Network) and init._net == net
-    flat = init._parts.arrays["network"] if init and same_shape else _random_layers(net, plan.seed)
+    flat = init._parts.arrays["network"] if init and same_shape else _starting_layers(net, plan)
     settings = plan.settings() | {
         "inputs": inputs,
         "layers": list(net.widths),
         "activation": activation,
         "freeze": bool(freeze),
     }
-    examples, free = weighted(seen.trained, plan.weights), (not freeze, not freeze, True)
+    examples, free = (
+        weighted(seen.trained, plan.weights),
+        (not freeze, not freeze, not plan.paper, True),
+    )
     trainer = NetworkTrainer(seen, examples, plan, net, tables, flat.astype(dtype), settings, free)
     return loop.run(trainer, plan.epochs)
 
 
-def default_settings(recipe: str, loss: str) -> dict[str, Any]:
+def _default_settings(
+    recipe: str, loss: str, trained: Pairs, negatives: int | None
+) -> dict[str, Any]:
     if recipe == "paper":
         return paper_settings(loss) | {"epochs": 20, "batch_size": 128}
-    return DEFAULTS | ({"negatives": 0} if loss == "bce" else {})
+    hard = loss == "log-sigmoid" and negatives != 1
+    return {
+        "epochs": 15,
+        "lr": 0.01,
+        "l2": scaled_l2(0.06 if hard else 0.03, trained),
+        "negatives": 8 if hard else int(loss != "bce"),
+        "batch_size": int(np.clip(len(trained) // 64, 16, 512)),
+    }
 
 
-def _random_layers(net: Architecture, seed: int) -> np.ndarray:
+def _starting_layers(net: Architecture, recipe: Recipe) -> np.ndarray:
     """As torch's `Linear`: weights and biases uniform within 1 / sqrt(inputs)."""
-    rng = np.random.default_rng([seed, 2])
+    rng = np.random.default_rng([recipe.seed, 2])
     blocks = [rng.uniform(-1, 1, (fan + 1) * out) / np.sqrt(fan) for fan, out in net.shapes]
-    return np.concatenate(blocks)
+    flat = np.concatenate(blocks)
+    if net.inputs == "hadamard" and not recipe.paper:
+        # Start near the plain dot product, which a random network takes long to find.
+        flat *= 0.3
+        for depth, (weights, bias) in enumerate(net.layers(flat)):
+            weights += (4 if net.activation == "sigmoid" else 1) / len(weights) if depth else 1
+            if net.activation == "relu":
+                bias += depth == 0  # so that units start on their slope
+            elif net.activation == "sigmoid" and depth:
+                bias -= weights.sum(axis=0) / 2
+    return flat

@@ -31,7 +31,9 @@ def architecture(p: int, inputs: str, layers: Any, activation: str) -> Architect
     if isinstance(layers, Integral):
         layers = [2 * p if inputs == "concat" else p] * whole("layers", layers, 0, MAX_LAYERS)
     elif not isinstance(layers, list | tuple | np.ndarray) or len(layers) > MAX_LAYERS:
-        raise TypeError(f"layers must be a count or a list of up to {MAX_LAYERS} widths, not {layers!r}")
+        raise TypeError(
+            f"layers must be a count or a list of up to {MAX_LAYERS} widths, not {layers!r}"
+        )
     widths = tuple(whole("each width in layers", width, 1, 2 * MAX_P) for width in layers)
     return Architecture(p, inputs, widths, one_of("activation", activation, ACTIVATIONS))
 
@@ -39,7 +41,7 @@ def architecture(p: int, inputs: str, layers: Any, activation: str) -> Architect
 class Network(Model):
     """Scores a pair by passing its two embeddings, the factors, through a perceptron.
 
-    `user_bias` is zero. So is `item_bias`, except that it ranks untrained items last.
+    `item_bias` is added to its output, and is zero in the paper's recipe. `user_bias` is zero.
     """
 
     _kind = "network"
@@ -52,7 +54,9 @@ class Network(Model):
             self._recipe.p, settings["inputs"], settings["layers"], settings["activation"]
         )
         super()._adopt(parts)
-        _, peak = score_bound(self._net, parts.arrays["network"], self.user_factors, self.item_factors)
+        _, peak = score_bound(
+            self._net, parts.arrays["network"], self.user_factors, self.item_factors
+        )
         if not peak < 1e37:
             raise NotFiniteError("the network's scores could overflow")
 
@@ -68,16 +72,25 @@ class Network(Model):
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return network_scorer(self._net, self.layers, self.user_factors, self.item_factors, self.item_bias)
+        return network_scorer(
+            self._net, self.layers, self.user_factors, self.item_factors, self.item_bias
+        )
 
     def fold_in(self, data: Any, *, threads: int | None = None) -> Self:
         recipe = replace(self._recipe, **_FOLDING)  # type: ignore[arg-type]
         fold = plan_fold(self._seen, self.item_factors, data, recipe)
         flat = self._parts.arrays["network"].copy()
         tables = starting_tables(
-            fold.seen, recipe, self, deviation=0.01, width=self.p, copies=5, threads=1, dtype=flat.dtype
+            fold.seen,
+            recipe,
+            self,
+            deviation=0.01,
+            width=self.p,
+            copies=5,
+            threads=1,
+            dtype=flat.dtype,
         )
-        free = fold.free_users, fold.free_items, False
+        free = fold.free_users, fold.free_items, fold.free_items & (not self._recipe.paper), False
         trainer = NetworkTrainer(
             fold.seen, fold.examples, recipe, self._net, tables, flat, self._parts.settings, free
         )

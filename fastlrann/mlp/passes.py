@@ -24,7 +24,9 @@ class Activation(NamedTuple):
 
 ACTIVATIONS = {
     "relu": Activation(lambda z: np.maximum(z, 0), lambda h: h > 0),
-    "elu": Activation(lambda z: np.maximum(z, np.exp(np.minimum(z, 0)) - 1), lambda h: np.minimum(h, 0) + 1),
+    "elu": Activation(
+        lambda z: np.maximum(z, np.exp(np.minimum(z, 0)) - 1), lambda h: np.minimum(h, 0) + 1
+    ),
     "tanh": Activation(np.tanh, lambda h: 1 - h * h),
     # Through tanh, which NumPy vectorises and which cannot overflow.
     "sigmoid": Activation(lambda z: 0.5 * np.tanh(0.5 * z) + 0.5, lambda h: h * (1 - h)),
@@ -110,4 +112,6 @@ def loss_and_slopes(loss: str, scores: np.ndarray, values: np.ndarray) -> tuple[
     else:
         losses, slopes = np.logaddexp(0, -margin), wrong
     slopes = slopes * values / -size
-    return float(losses @ np.abs(values)), slopes if loss == "bce" else np.concatenate([slopes, -slopes])
+    return float(losses @ np.abs(values)), slopes if loss == "bce" else np.concatenate(
+        [slopes, -slopes]
+    )

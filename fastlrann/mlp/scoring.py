@@ -12,7 +12,11 @@ _FLOATS_AT_ONCE = 2**18
 
 
 def network_scorer(
-    net: Architecture, layers: list[Layer], users: np.ndarray, items: np.ndarray, item_bias: np.ndarray
+    net: Architecture,
+    layers: list[Layer],
+    users: np.ndarray,
+    items: np.ndarray,
+    item_bias: np.ndarray,
 ) -> Scorer:
     if net.widths:
         return _DeepScorer(net, layers, users, items, item_bias)

@@ -28,7 +28,12 @@ class Cells:
     def to_interactions(self) -> Interactions:
         pairs = self.observed
         return Interactions(
-            self.users, self.items, pairs.users(), pairs.items, pairs.filled_values(), _dropped=self.dropped
+            self.users,
+            self.items,
+            pairs.users(),
+            pairs.items,
+            pairs.filled_values(),
+            _dropped=self.dropped,
         )
 
 
@@ -66,7 +71,9 @@ def _without_nan(matrix: Any, absent: str) -> Any:
     if matrix.format not in ("csr", "csc", "coo") or not np.isnan(matrix.data).any():
         return matrix
     if absent == "zero":
-        raise ValueError("NaN marks a missing cell, which absent='zero' cannot have; use a dense array")
+        raise ValueError(
+            "NaN marks a missing cell, which absent='zero' cannot have; use a dense array"
+        )
     cells = matrix.tocoo()
     keep = ~np.isnan(cells.data)
     return sparse.coo_array((cells.data[keep], (cells.row[keep], cells.col[keep])), cells.shape)
@@ -82,7 +89,11 @@ def _dense_cells(matrix: Any, absent: str) -> Cells:
         ids = Ids.checked(matrix.index, "user"), Ids.checked(matrix.columns, "item")
         array = matrix.to_numpy(float, na_value=np.nan)
     else:
-        array = np.ma.filled(matrix.astype(float), np.nan) if np.ma.isMaskedArray(matrix) else np.asarray(matrix)
+        array = (
+            np.ma.filled(matrix.astype(float), np.nan)
+            if np.ma.isMaskedArray(matrix)
+            else np.asarray(matrix)
+        )
         check_matrix(array)
         ids = Ids.numbered(array.shape[0], "user"), Ids.numbered(array.shape[1], "item")
     known = ~np.isnan(array)

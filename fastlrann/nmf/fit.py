@@ -94,9 +94,13 @@ def fit_nmf(
         "item_order": [[c.a, c.b, c.ratio] for c in orders[1]],
     }
     shape = cells.observed.shape
-    require_memory(48 * sum(shape) * (p + 5), f"NMF of this {shape} matrix", f"Lower p. {RAW_IDS_REMEDY}")
+    require_memory(
+        48 * sum(shape) * (p + 5), f"NMF of this {shape} matrix", f"Lower p. {RAW_IDS_REMEDY}"
+    )
     seen = Seen(cells.users, cells.items, cells.observed, cells.dropped or Pairs.empty(shape))
-    loop = Loop(NMF, validation_set(NMF, seen, validation, "rmse"), patience, callback, progress, threads)
+    loop = Loop(
+        NMF, validation_set(NMF, seen, validation, "rmse"), patience, callback, progress, threads
+    )
 
     with Crew(min(threads, 1 + len(cells.observed) // _CELLS_PER_THREAD)) as crew, serial_blas():
         matrices = [Matrix(cells.observed, cells.absent, flip) for flip in (False, True)]
@@ -104,5 +108,7 @@ def fit_nmf(
             HalfStep(matrix, order, ids, p, l2, crew)
             for matrix, order, ids in zip(matrices, orders, (seen.users, seen.items), strict=True)
         ]
-        factors = starting_factors(init, matrices[0].array, seen, matrices[0].complete, p, settings["seed"])
+        factors = starting_factors(
+            init, matrices[0].array, seen, matrices[0].complete, p, settings["seed"]
+        )
         return loop.run(AlternatingTrainer(seen, steps, factors, settings), epochs)

@@ -46,7 +46,9 @@ def compile_order(constraints: list[AtLeast], ids: Ids) -> tuple[np.ndarray, Ord
     _, part = connected_components(links, connection="weak")
     forks = (np.bincount(upper, minlength=size) > 1) | (np.bincount(lower, minlength=size) > 1)
     tangled = np.isin(part, np.concatenate([part[forks], part[upper[cyclic]]]))[upper]
-    bottom_up = np.argsort(_heights(knot[upper[~cyclic]], knot[lower[~cyclic]], size)[knot[lower]], kind="stable")
+    bottom_up = np.argsort(
+        _heights(knot[upper[~cyclic]], knot[lower[~cyclic]], size)[knot[lower]], kind="stable"
+    )
     chains = _chains(_subset(edges, ~tangled))
     graph = _graph(_subset(edges, bottom_up[tangled[bottom_up]]), size)
     return rows, Order(_subset(edges, bottom_up), chains, graph)
@@ -68,7 +70,13 @@ def _heights(upper: np.ndarray, lower: np.ndarray, size: int) -> np.ndarray:
 
 
 def _chains(edges: Edges) -> Chains:
-    below = dict(zip(edges.upper.tolist(), zip(edges.lower.tolist(), np.log(edges.ratio).tolist(), strict=True), strict=True))
+    below = dict(
+        zip(
+            edges.upper.tolist(),
+            zip(edges.lower.tolist(), np.log(edges.ratio).tolist(), strict=True),
+            strict=True,
+        )
+    )
     nodes, levels, starts = [], [], [0]
     for node in np.setdiff1d(edges.upper, edges.lower).tolist():
         nodes.append(node)
@@ -82,6 +90,17 @@ def _chains(edges: Edges) -> Chains:
 
 
 def _graph(edges: Edges, size: int) -> Graph:
-    ends = np.concatenate([edges.upper, edges.lower])
-    incident = np.argsort(ends, kind="stable") % max(1, len(edges.ratio))
-    return Graph(*edges, np.unique(ends), starts_of(np.bincount(ends, minlength=size)), incident)
+    upper, lower, ratio = edges
+    sources = np.concatenate([upper, lower])
+    arcs = np.argsort(sources, kind="stable")
+
+    def both(down: np.ndarray, up: np.ndarray) -> np.ndarray:
+        return np.concatenate([down, up])[arcs]
+
+    numbers = np.arange(len(ratio))
+    starts = starts_of(np.bincount(sources, minlength=size))
+    indices = upper, lower, np.unique(sources), starts, both(numbers, numbers), both(lower, upper)
+    # Unsigned, so that numba need not allow for negative indices.
+    upper, lower, nodes, starts, edge, target = (array.astype(np.uint32) for array in indices)
+    gain, slope = both(1 / ratio, ratio), both(-ratio, np.ones(len(ratio)))
+    return Graph(upper, lower, ratio, nodes, starts, edge, target, gain, slope)

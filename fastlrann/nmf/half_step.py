@@ -29,7 +29,9 @@ class Matrix:
             dense = values.reshape(cells.shape)
             self.array: Any = dense.T if flip else dense
         else:
-            self.pairs = cells.with_values(values).transposed() if flip else cells.with_values(values)
+            self.pairs = (
+                cells.with_values(values).transposed() if flip else cells.with_values(values)
+            )
             self.array = self.pairs.to_csr()
         self.shape = self.array.shape
 
@@ -100,7 +102,9 @@ class HalfStep:
                     sweeps.normal_equations(*cells, other, some, gram, targets, part.start)
                 else:  # a run of rows is a view, where a list of them would be a copy
                     run = some[-1] - some[0] == len(some) - 1
-                    targets[:, part] = (matrix.array[slice(some[0], some[-1] + 1) if run else some] @ other).T
+                    targets[:, part] = (
+                        matrix.array[slice(some[0], some[-1] + 1) if run else some] @ other
+                    ).T
 
             crew.map(fill, slices(len(rows), _BLOCK))
             return gram, targets
@@ -112,10 +116,16 @@ class HalfStep:
             if tied:
                 if not matrix.complete:  # a row without cells then takes the least that it may
                     x[:, np.isin(rows, matrix.empty_rows)] = 0
-                policy(lambda n: sweeps.ordered_sweeps(*problem, n, self.order, self.multipliers), x, True)
+                policy(
+                    lambda n: sweeps.ordered_sweeps(*problem, n, self.order, self.multipliers),
+                    x,
+                    True,
+                )
             else:
                 policy(lambda n: sweeps.free_sweeps(*problem, n), x, False)
             factors[rows] = x.T
             return float(sweeps.objective(gram, targets, x, self.l2))
 
-        return sum(self.crew.map(update, self.blocks)) + (update(self.tied, True) if len(self.tied) else 0)
+        return sum(self.crew.map(update, self.blocks)) + (
+            update(self.tied, True) if len(self.tied) else 0
+        )

@@ -33,7 +33,10 @@ class NMF(Model):
         positive("l2", settings["l2"], or_zero=True)
         one_of("absent", settings["absent"], ("missing", "zero"))
         flag("converged", settings["converged"])
-        for ids, factors in ((self._seen.users, self.user_factors), (self._seen.items, self.item_factors)):
+        for ids, factors in (
+            (self._seen.users, self.user_factors),
+            (self._seen.items, self.item_factors),
+        ):
             order = self._order(ids.side)
             upper, lower = ids.rows([c.a for c in order]), ids.rows([c.b for c in order])
             least = np.array([c.ratio for c in order])[:, None] * factors[lower]
@@ -67,7 +70,9 @@ class NMF(Model):
         require_memory(8 * users * items, "The whole matrix", "Use predict or recommend")
         return self.user_factors @ self.item_factors.T
 
-    def transform(self, new_rows: Any, *, absent: str | None = None, threads: int | None = None) -> np.ndarray:
+    def transform(
+        self, new_rows: Any, *, absent: str | None = None, threads: int | None = None
+    ) -> np.ndarray:
         """The best non-negative factors for each new row, given the item factors.
 
         `new_rows` takes the forms that `fit_nmf` does, and its items are matched by id. `absent`
@@ -81,12 +86,22 @@ class NMF(Model):
             self._seen.items.rows(data.item_ids)
             data = data._aligned(cells.users, self._seen.items)
         elif data.shape[1] != len(self.item_ids):
-            raise ValueError(f"the rows have {data.shape[1]} columns, but the model has {len(self.item_ids)} items")
+            raise ValueError(
+                f"the rows have {data.shape[1]} columns, but the model has {len(self.item_ids)} items"
+            )
         elif self._seen.items.numbers_columns:
             data = data._aligned(cells.users, self._seen.items)
         factors = np.zeros((len(cells.users), self.p))
         with Crew(thread_count(threads)) as crew:
-            self._solve(data._pairs(), cells.absent, cells.users, [], factors, self.item_factors.copy(), crew)
+            self._solve(
+                data._pairs(),
+                cells.absent,
+                cells.users,
+                [],
+                factors,
+                self.item_factors.copy(),
+                crew,
+            )
         return factors
 
     def _solve(
@@ -102,7 +117,10 @@ class NMF(Model):
     ) -> None:
         from fastlrann.nmf.half_step import HalfStep, Matrix
 
-        matrix, l2 = Matrix(cells, absent, flip=ids.side == "item"), float(self._parts.settings["l2"])
+        matrix, l2 = (
+            Matrix(cells, absent, flip=ids.side == "item"),
+            float(self._parts.settings["l2"]),
+        )
         with serial_blas():
             HalfStep(matrix, order, ids, self.p, l2, crew, only).solve(factors, other)
 
@@ -116,15 +134,35 @@ class NMF(Model):
         seen = self._seen.updated(fresh)
         users, items = (
             np.pad(factors, ((0, rows - len(factors)), (0, 0)))
-            for factors, rows in zip((self.user_factors, self.item_factors), seen.shape, strict=True)
+            for factors, rows in zip(
+                (self.user_factors, self.item_factors), seen.shape, strict=True
+            )
         )
         free_users = fresh.trained.counts() > 0
         free_items = fresh.trained.item_counts() > 0
         free_items[: len(self.item_ids)] &= self._seen.trained.item_counts() == 0
         with Crew(thread_count(threads)) as crew:
-            for_users = seen.trained, absent, seen.users, self._order("user"), users, items, crew, free_users
+            for_users = (
+                seen.trained,
+                absent,
+                seen.users,
+                self._order("user"),
+                users,
+                items,
+                crew,
+                free_users,
+            )
             self._solve(*for_users)
             if free_items.any():
-                self._solve(seen.trained, absent, seen.items, self._order("item"), items, users, crew, free_items)
+                self._solve(
+                    seen.trained,
+                    absent,
+                    seen.items,
+                    self._order("item"),
+                    items,
+                    users,
+                    crew,
+                    free_items,
+                )
                 self._solve(*for_users)
         return self._from_parts(replace(self._parts, seen=seen, arrays=unbiased(users, items)))

@@ -41,7 +41,9 @@ def normal_equations(
 
 
 @jit(fastmath={"contract"})
-def _condition(gram: np.ndarray, targets: np.ndarray, x: np.ndarray, k: int, pull: np.ndarray) -> None:
+def _condition(
+    gram: np.ndarray, targets: np.ndarray, x: np.ndarray, k: int, pull: np.ndarray
+) -> None:
     """Component k's target, less what the other components already explain."""
     for row in range(len(pull)):
         pull[row] = targets[k, row]

@@ -38,7 +38,9 @@ class AlternatingTrainer:
     def epoch(self, number: int) -> float:
         tol = self.settings["tol"]
         if self.earlier_items is not None:
-            fall = self._try(np.maximum(self.items + self.reach * (self.items - self.earlier_items), 0))
+            fall = self._try(
+                np.maximum(self.items + self.reach * (self.items - self.earlier_items), 0)
+            )
             if fall >= 0:
                 self.reach = min(self.reach_cap, 1.1 * self.reach)
                 self.reach_cap = min(1.0, 1.02 * self.reach_cap)

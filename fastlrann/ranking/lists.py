@@ -70,7 +70,9 @@ def best_items(
         elif isinstance(candidates, Pairs):
             candidates = candidates.where(~np.isin(candidates.items, excluded))
         elif len(excluded):
-            everything = np.arange(scorer.items, dtype=np.int32) if candidates is None else candidates
+            everything = (
+                np.arange(scorer.items, dtype=np.int32) if candidates is None else candidates
+            )
             candidates = np.setdiff1d(everything, excluded, assume_unique=True)
     if hidden_rows is rows or not strangers.any():
         return rank(scorer, rows, k, hidden, hidden_rows, threads, candidates).best

@@ -62,7 +62,9 @@ def rank(
 def score_pairs(scorer: Scorer, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
     parts = slices(len(users), _PAIRS_AT_ONCE) or [slice(0)]
     with scorer.running():
-        return np.concatenate(parallel_map(lambda p: scorer.pairs(users[p], items[p]), parts, threads))
+        return np.concatenate(
+            parallel_map(lambda p: scorer.pairs(users[p], items[p]), parts, threads)
+        )
 
 
 def _rank_all(
@@ -123,7 +125,9 @@ def _in_batches(
     deep: bool,
 ) -> Ranking:
     users = parts[-1].stop if parts else 0
-    require_memory(32 * users * k, f"Listing {k:,} items for {users:,} users", "Ask for fewer at once")
+    require_memory(
+        32 * users * k, f"Listing {k:,} items for {users:,} users", "Ask for fewer at once"
+    )
     best = np.empty((users, k), kernels.ENTRY)
     counts = np.zeros((0 if targets is None else len(targets), 2), np.int64)
 

@@ -55,7 +55,8 @@ class DotScorer(Scorer):
         self, users: np.ndarray, user_bias: np.ndarray, items: np.ndarray, item_bias: np.ndarray
     ) -> None:
         self._arrays = [
-            np.ascontiguousarray(array, np.float32) for array in (users, user_bias, items, item_bias)
+            np.ascontiguousarray(array, np.float32)
+            for array in (users, user_bias, items, item_bias)
         ]
         self.items = len(items)
 

@@ -75,7 +75,9 @@ class Loop(Generic[M]):
                 impatient = self.patience and epoch - best_epoch >= self.patience
                 if stopped or impatient or trainer.converged:
                     break
-        return self.cls._from_parts(replace(best._parts, history=history)) if best else snapshot(True)
+        return (
+            self.cls._from_parts(replace(best._parts, history=history)) if best else snapshot(True)
+        )
 
 
 def validation_set(cls: type[Model], seen: Seen, validation: Any, metric: str) -> HeldOut | None:
@@ -87,4 +89,6 @@ def validation_set(cls: type[Model], seen: Seen, validation: Any, metric: str) -
 
 
 def _diverged(epoch: int) -> DivergenceError:
-    return DivergenceError(f"training diverged by epoch {epoch}; lower lr, or check the scale of l2")
+    return DivergenceError(
+        f"training diverged by epoch {epoch}; lower lr, or check the scale of l2"
+    )

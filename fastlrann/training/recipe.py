@@ -3,11 +3,16 @@
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
+import numpy as np
+
 from fastlrann._checks import as_seed, one_of, positive, whole
 from fastlrann._limits import MAX_NEGATIVES, MAX_P
+from fastlrann.data.pairs import Pairs
 
 RECIPES = ("default", "paper")
 LOSSES = ("log-sigmoid", "sigmoid", "bce")
+# Of the softmax that picks a hard negative. Always taking the highest score can flatten all scores.
+TEMPERATURE = 0.3
 
 
 @dataclass
@@ -68,6 +73,15 @@ def resolve_loss(loss: str | None, recipe: str, options: tuple[str, ...]) -> str
     if loss is None or one_of("loss", loss, ("bpr", *options)) == "bpr":
         return "sigmoid" if recipe == "paper" else "log-sigmoid"
     return loss
+
+
+def scaled_l2(small_data_l2: float, trained: Pairs) -> float:
+    """More data, and more of it for each row, needs less regularising."""
+    size = max(1, len(trained))
+    users, items = (max(1, np.count_nonzero(c)) for c in (trained.counts(), trained.item_counts()))
+    degree = max(24, size / np.sqrt(users * items))
+    share = np.clip((size / 30_000) ** -0.2 * (degree / 25) ** -0.15, 0.12, 1)
+    return float(f"{small_data_l2 * share:.2g}")
 
 
 def paper_settings(loss: str) -> dict[str, Any]:

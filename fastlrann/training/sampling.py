@@ -36,7 +36,9 @@ def make_schedule(examples: Pairs, pool: np.ndarray, groups: int, crew: Crew) ->
 def make_sampler(schedule: Any, recipe: Recipe, thread: int = 0, threads: int = 1) -> Any:
     run = recipe.batch_size * max(1, _RUN // recipe.batch_size)
     checked = not recipe.paper
-    return kernels.Sampler(schedule, recipe.pairwise, recipe.negatives, checked, run, thread, threads)
+    return kernels.Sampler(
+        schedule, recipe.pairwise, recipe.negatives, checked, run, thread, threads
+    )
 
 
 def epoch_key(recipe: Recipe, epoch: int) -> int:

@@ -90,7 +90,9 @@ def starting_tables(
 
     if init is not None:
         sources = (init.user_factors, init.user_bias), (init.item_factors, init.item_bias)
-        for table, rows, (factors, bias) in zip(tables, matching_rows(seen, init), sources, strict=True):
+        for table, rows, (factors, bias) in zip(
+            tables, matching_rows(seen, init), sources, strict=True
+        ):
             # Zero factors mark a row that `init` knew nothing about; it starts afresh if it can.
             table.inherited = (rows >= 0) & factors.any(axis=1)[rows]
             copied = table.inherited | ((rows >= 0) & ~table.active)

@@ -1,0 +1,86 @@
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
+
+ENTRY: np.dtype[np.void]
+
+def supported_variants() -> list[str]: ...
+def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = ...) -> ndarray: ...
+def pack_items(factors: ndarray, bias: ndarray) -> ndarray: ...
+def score_pairs(
+    user_factors: ndarray,
+    user_bias: ndarray,
+    item_factors: ndarray,
+    item_bias: ndarray,
+    users: ndarray,
+    items: ndarray,
+    scores: ndarray,
+) -> None: ...
+
+class Schedule:
+    pool: ArrayLike
+    edges: ArrayLike
+    groups: int
+    def __init__(self, size: int, cuts: ndarray, pool: ndarray) -> None: ...
+    def fill(
+        self,
+        starts: ndarray,
+        items: ndarray,
+        values: ndarray | None,
+        slot_of: ndarray,
+        first_user: int,
+        end_user: int,
+    ) -> None: ...
+    def begin(self, key: int, deal: bool) -> None: ...
+    def stop(self) -> None: ...
+    def mean_loss(self) -> float: ...
+
+class Sampler:
+    users: ndarray
+    items: ndarray
+    others: ndarray
+    values: ndarray
+    size: int
+    def __init__(
+        self,
+        schedule: Schedule,
+        pairwise: bool,
+        negatives: int,
+        checked: bool,
+        run: int,
+        thread: int,
+        threads: int,
+    ) -> None: ...
+    def next_run(self) -> bool: ...
+    def candidates(self, users: ndarray, count: int) -> ndarray: ...
+
+class Adam:
+    lr: float
+    def __init__(self, rows: ndarray, bias: ndarray | None, lr: float, l2: float) -> None: ...
+    def refresh(self, rows: ndarray) -> None: ...
+    def step(self, rows: ndarray, gradients: ndarray) -> None: ...
+    def settle(self) -> None: ...
+
+class Learner:
+    sampler: Sampler
+    def __init__(
+        self,
+        sampler: Sampler,
+        users: tuple[Any, ...],
+        items: tuple[Any, ...],
+        batch_size: int,
+        objective: dict[str, float],
+        temperature: float,
+    ) -> None: ...
+    def run(self, lr: float, budget: int) -> bool: ...
+
+class Ranker:
+    def __init__(self, k: int, starts: ndarray, hidden: ndarray, rows: ndarray) -> None: ...
+    def count(self, starts: ndarray, scores: ndarray, counts: ndarray, deep: bool) -> None: ...
+    def scan(
+        self, factors: ndarray, user_bias: ndarray, users: ndarray, panels: ndarray, items: int
+    ) -> None: ...
+    def take(self, scores: ndarray, starts: ndarray) -> None: ...
+    def best(self) -> ndarray: ...

@@ -1,0 +1,49 @@
+import sys
+from importlib import import_module
+
+import pytest
+import real_data
+from hypothesis import HealthCheck, settings
+from zoo import FITS, small_ratings
+
+from fastlrann._dispatch import AVAILABLE, kernels
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=AVAILABLE)
+def variant(request, monkeypatch):
+    """Run the test on each build of the kernels that this processor supports."""
+    suffix = "" if request.param == "baseline" else f"_{request.param}"
+    build = import_module(f"fastlrann._kernels{suffix}")
+    for name, module in list(sys.modules.items()):
+        if name.startswith("fastlrann.") and getattr(module, "kernels", None) is kernels:
+            monkeypatch.setattr(module, "kernels", build)
+
+
+@pytest.fixture(params=FITS)
+def fit(request):
+    """Each kind of model, as a function of positive data."""
+    return FITS[request.param]
+
+
+@pytest.fixture(scope="session")
+def ratings():
+    return small_ratings()
+
+
+@pytest.fixture(scope="session")
+def movielens():
+    return real_data.movielens()
+
+
+@pytest.fixture(scope="session")
+def study_split():
+    return real_data.study_split()

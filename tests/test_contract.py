@@ -1,0 +1,308 @@
+"""What every kind of model promises."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from zoo import FITS, all_scores, assert_same_model, pair_set, pairs
+
+import fastlrann as fl
+
+
+def test_recommend_is_the_sorted_unseen_scores(fit, ratings):
+    model = fit(ratings)
+    scores = np.where(ratings.to_csr().toarray() > 0, -np.inf, all_scores(model))
+    top = model.recommend(k=5)
+    expected = -np.sort(-scores, axis=1)[:, :5]
+    np.testing.assert_allclose(top.scores, expected[np.isfinite(expected)], atol=1e-5)
+    np.testing.assert_allclose(top.scores, model.predict(top.users, top.items), atol=1e-5)
+    assert (
+        top.users.tolist() == np.repeat(model.user_ids, np.isfinite(expected).sum(axis=1)).tolist()
+    )
+    assert list(top.to_frame()) == ["user", "item", "score"]
+    assert model.recommend(["u7", "u3", "u7"], k=2).users.tolist() == [
+        "u7",
+        "u7",
+        "u3",
+        "u3",
+        "u7",
+        "u7",
+    ]
+    assert len(model.recommend([])) == len(model.predict([], [])) == 0
+    assert len(model.recommend("u3", k=10**12, exclude_seen=False)) == 80
+
+
+def test_it_learns(fit):
+    rng = np.random.default_rng(0)
+    blocks = np.kron(np.eye(3), np.ones((40, 20))) * (rng.random((120, 60)) < 0.6)
+    train, test = fl.Interactions.from_matrix(blocks).split(0.2)
+    model = fit(train, epochs=40)
+    assert fl.evaluate(model, test, metrics="auc")["auc"] > 0.8
+    assert model.history["epoch"].tolist() == list(range(1, 41))
+    assert model.history["loss"].iloc[-1] < model.history["loss"].iloc[0]
+
+
+def test_what_the_user_rated_low_is_never_offered(fit, ratings):
+    train, test = ratings.liked().split(0.2)
+    offered = pair_set(fit(train).recommend(k=80))
+    assert offered & pair_set(ratings) == pair_set(test)
+
+
+def test_ids_come_back_as_given(fit):
+    big = 2**53
+    model = fit(pairs(("007", big), ("7", big + 1), ("10", big + 2)))
+    assert model.user_ids.tolist() == ["007", "7", "10"]
+    assert set(model.recommend("007").items.tolist()) == {big + 1, big + 2}
+    with pytest.raises(fl.UnknownIdError, match=r"10 of type int.*text"):
+        model.recommend(10)
+    with pytest.raises(fl.UnknownIdError, match=r"type str.*integer"):
+        model.predict("7", str(big))
+    with pytest.raises(TypeError, match="ids must be"):
+        model.predict("7", float(big))
+
+
+def test_ids_of_another_type_are_refused(fit, ratings):
+    model, numbered = fit(ratings), pairs((1, 1000), (2, 1007))
+    for call in (model.fold_in, lambda d: fl.evaluate(model, d), lambda d: fit(d, init=model)):
+        with pytest.raises(fl.UnknownIdError, match="type"):
+            call(numbered)
+
+
+def test_unknown_users_get_popularity_only_on_request(fit, ratings):
+    model = fit(ratings)
+    with pytest.raises(KeyError, match="nobody"):
+        model.recommend(["u1", "nobody"])
+    counts = ratings.to_frame()["item"].value_counts()
+    first = counts.index[0]
+    top = model.recommend(["nobody", "u1"], k=3, unknown="popular", exclude={"nobody": [first]})
+    assert top.scores[:3].tolist() == counts.iloc[1:4].tolist()
+    assert top.items[3:].tolist() == model.recommend("u1", k=3).items.tolist()
+
+
+def test_candidates_and_exclusions(fit, ratings):
+    model = fit(ratings)
+    full = {user: model.recommend(user, k=80).items.tolist() for user in ("u1", "u2")}
+    a, b = full["u1"], full["u2"]
+
+    def listed(**options):
+        return model.recommend(["u1", "u2"], k=2, **options).items.tolist()
+
+    assert listed(exclude={"u1": a[:2], "u9": b[:1]}) == a[2:4] + b[:2]
+    assert listed(exclude=pairs(("u2", b[0]), ("u2", 5))) == a[:2] + b[1:3]
+    assert listed(exclude=a[:3]) == a[3:5] + [item for item in b if item not in a[:3]][:2]
+    assert listed(candidates={"u2": b[:4:-1]}, exclude=[b[5]]) == b[6:8]
+    assert listed(candidates=a[5:]) == a[5:7] + [item for item in b if item in a[5:]][:2]
+    assert listed(candidates=[]) == []
+    with pytest.raises(fl.UnknownIdError, match="item id 5"):
+        listed(candidates=[5])
+
+
+def test_short_lists_have_no_filler(fit):
+    model = fit(np.array([[1, 0, 0], [0, 1, 1]]))
+    assert model.recommend(0, k=5, candidates=[0, 1]).items.tolist() == [1]
+
+
+def test_nothing_left_to_sample(fit):
+    assert fit(np.array([[1, 1], [1, 0]])).recommend().users.tolist() == [1]
+
+
+def test_similar_items_are_the_nearest_by_cosine(fit, ratings):
+    model = fit(ratings)
+    units = model.item_factors / np.linalg.norm(model.item_factors, axis=1, keepdims=True)
+    cosines = units @ units.T - 9 * np.eye(80)
+    similar = model.similar_items(model.item_ids, k=3)
+    np.testing.assert_allclose(similar.scores, -np.sort(-cosines)[:, :3].ravel(), atol=1e-5)
+    assert np.all(similar.users != similar.items)
+
+
+def test_every_format_gives_the_same_model(fit, ratings):
+    csr = sparse.csr_array((ratings.to_csr() > 0).astype(np.float32))
+    cells = csr.tocoo()
+    order = np.random.default_rng(0).permutation(cells.nnz)
+    backwards = np.lexsort((-cells.col, cells.row))
+    unsorted = sparse.csr_array((csr.data, csr.indices[backwards], csr.indptr))
+    wide = sparse.csr_array((csr.data, csr.indices.astype(np.int64), csr.indptr.astype(np.int64)))
+    shuffled = sparse.coo_matrix((cells.data, (cells.row[order], cells.col[order])))
+    forms = [
+        shuffled,
+        csr.tocsc(),
+        unsorted,
+        wide,
+        csr.astype(bool),
+        csr.astype(float),
+        csr.tolil(),
+    ]
+    expected = fit(csr)
+    for form in [*forms, csr.todok(), csr.tobsr((1, 1)), csr.toarray()]:
+        assert_same_model(fit(form), expected)
+    np.testing.assert_array_equal(unsorted.indices, csr.indices[backwards])
+
+
+def test_a_long_frame_works(fit, ratings):
+    assert_same_model(fit(ratings.to_frame()), fit(ratings))
+
+
+def test_memory_mapped_input_works(fit, ratings, tmp_path):
+    import joblib
+
+    for data in (ratings, ratings.to_csr()):
+        joblib.dump(data, path := tmp_path / type(data).__name__)
+        assert_same_model(fit(joblib.load(path, mmap_mode="r")), fit(data))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_values_must_be_finite(fit, value):
+    with pytest.raises(ValueError, match=r"finite|NaN"):
+        fit(sparse.csr_array([[1, value], [0, 1]]))
+
+
+@pytest.mark.parametrize(
+    "data", [np.zeros((3, 3)), np.zeros((0, 3)), "ratings.csv", np.ones(3), None], ids=str
+)
+def test_unusable_data_is_refused(fit, data):
+    with pytest.raises((ValueError, TypeError), match=r"no positives|no observed|2-D"):
+        fit(data)
+
+
+def test_offsets_are_64_bit(fit):
+    last = 69_999
+    model = fit(sparse.coo_array(([1.0, 1.0], ([0, last], [0, last]))), epochs=50)
+    assert model.recommend(last, k=1, exclude_seen=False).items.tolist() == [last]
+    assert last not in model.recommend(last, k=70_000).items
+
+
+def test_a_billion_empty_rows_are_refused_with_the_remedy(fit):
+    with pytest.raises((ValueError, MemoryError), match="from_frame"):
+        fit(sparse.coo_array(([1.0], ([10**9], [3]))))
+
+
+def test_a_fit_that_cannot_fit_in_memory_is_refused(fit, monkeypatch):
+    monkeypatch.setattr("fastlrann._limits.total_memory", lambda: 2**30)
+    with pytest.raises(MemoryError, match="Lower p"):
+        fit(sparse.coo_array(([1.0], ([10**6], [3]))), p=1024)
+
+
+def test_an_untouched_item_ranks_last(fit, ratings):
+    model = fit(np.pad(ratings.to_csr().toarray(), ((1, 0), (1, 0))))
+    scores = all_scores(model)
+    assert np.isfinite(scores).all() and np.isfinite(model.similar_items(0).scores).all()
+    assert np.all(scores[:, 0] <= scores[:, 1:].min(axis=1))
+
+
+def test_seeds(fit):
+    data = fl.datasets.synthetic(700, 600, 50_000)
+    one, two, seven = (fit(data, epochs=2, threads=threads) for threads in (1, 2, 7))
+    assert_same_model(one, two)
+    assert_same_model(one, seven)
+    assert_same_model(one, fit(data, epochs=2, seed=None))
+    assert not np.array_equal(one.item_factors, fit(data, epochs=2, seed=1).item_factors)
+
+
+def test_patience_returns_the_best_epoch(fit, ratings):
+    train, validation = ratings.split(0.3)
+    models = []
+    model = fit(
+        train, epochs=200, validation=validation, patience=3, callback=lambda _, m: models.append(m)
+    )
+    scores = model.history["validation"]
+    best = scores.idxmin() if isinstance(model, fl.NMF) else scores.idxmax()
+    assert len(scores) == best + 4 < 200
+    assert_same_model(model, models[best])
+    assert not np.array_equal(model.item_factors, models[-1].item_factors)
+
+
+def test_a_callback_can_stop_the_fit(fit, ratings):
+    assert len(fit(ratings, callback=lambda epoch, _: epoch == 2).history) == 2
+
+
+def test_the_progress_bar_is_on_stderr_and_off_in_a_pipe(fit, ratings, capsys):
+    fit(ratings)
+    assert capsys.readouterr() == ("", "")
+    fit(ratings, progress=True)
+    assert "100%" in capsys.readouterr().err
+
+
+def test_init_is_matched_by_id_and_left_alone(fit, ratings):
+    first = fit(ratings, epochs=60)
+    before = pickle.loads(pickle.dumps(first))
+    reordered = fl.Interactions.from_frame(ratings.to_frame()[::-1])
+    gentle = {} if isinstance(first, fl.NMF) else {"lr": 1e-6}
+    second = fit(reordered, init=first, epochs=1, **gentle)
+    assert_same_model(first, before)
+    frame = ratings.to_frame()
+    scores = (model.predict(frame["user"], frame["item"]) for model in (first, second))
+    np.testing.assert_allclose(*scores, atol=0.05)
+    with pytest.raises(ValueError, match="init has p=4"):
+        fit(ratings, p=5, init=first)
+
+
+def test_fold_in(fit):
+    rng = np.random.default_rng(0)
+    blocks = np.kron(np.eye(3), np.ones((40, 20))) * (rng.random((120, 60)) < 0.6)
+    model = fit(blocks, epochs=60)
+    before = pickle.loads(pickle.dumps(model))
+    newcomer = [(500, item) for item in range(20, 30)]
+    new_item = [(user, 900) for user in range(80, 104)]
+    unseen = np.flatnonzero(blocks[0] == 0)[0]
+    bigger = model.fold_in(pairs(*newcomer, *new_item, (0, unseen)))
+
+    assert_same_model(model, before)
+    assert type(bigger) is type(model) and bigger.history.equals(model.history)
+    assert (bigger.user_ids[-1], bigger.item_ids[-1]) == (500, 900)
+    np.testing.assert_array_equal(bigger.item_factors[:60], model.item_factors)
+    np.testing.assert_array_equal(bigger.user_factors[1:80], model.user_factors[1:80])
+    assert set(bigger.recommend(500, k=5).items) <= set(range(30, 40))
+    assert not set(bigger.recommend(0, k=99).items) & {unseen, *np.flatnonzero(blocks[0])}
+    assert np.mean(bigger.recommend(range(104, 120), k=10).items == 900) > 0.07
+    assert 900 not in bigger.recommend(range(1, 80), k=3).items
+
+
+def test_fold_in_remembers_dislikes(fit, ratings):
+    model = fit(ratings.liked())
+    bigger = model.fold_in(pairs(("new", 1000, 5), ("new", 1007, 1), ("cross", 1014, 1)).liked(4))
+    assert not {1000, 1007} & set(bigger.recommend("new", k=80).items)
+    assert 1014 not in bigger.recommend("cross", k=80).items
+    only_dislikes = model.fold_in(pairs(("u1", 1000, 1)).liked(4))
+    np.testing.assert_array_equal(only_dislikes.item_factors, model.item_factors)
+    assert 1000 not in only_dislikes.recommend("u1", k=80).items
+
+
+def test_models_pickle_and_serve_from_threads(fit, ratings):
+    model = fit(ratings)
+    fresh = pickle.loads(pickle.dumps(model))
+    with ThreadPoolExecutor(8) as pool:
+        served = list(pool.map(lambda user: fresh.recommend([user]).to_frame(), model.user_ids))
+    pd.testing.assert_frame_equal(
+        pd.concat(served, ignore_index=True), model.recommend().to_frame(), check_dtype=False
+    )
+    with pytest.raises(ValueError, match="read-only"):
+        fresh.item_factors[0] = 0
+
+
+@pytest.mark.parametrize("name", FITS)
+@given(
+    st.integers(1, 40),
+    st.integers(1, 70),
+    st.integers(1, 40),
+    st.integers(1, 80),
+    st.integers(0, 999),
+)
+def test_odd_shapes(name, users, items, p, k, seed):
+    rng = np.random.default_rng(seed)
+    matrix = rng.random((users, items)) < rng.random()
+    matrix[-1, -1] = True
+    options = (
+        {}
+        if name == "nmf"
+        else {"negatives": int(rng.integers(1, 9)), "batch_size": int(rng.integers(1, 50))}
+    )
+    if name != "nmf" and seed % 3 == 0:
+        options["recipe"] = "paper"
+    top = FITS[name](matrix, p=p, epochs=2, **options).recommend(k=k)
+    assert np.isfinite(top.scores).all() and not matrix[top.users, top.items].any()
+    assert len(top) == np.minimum(k, (~matrix).sum(axis=1)).sum()

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from zoo import GRADIENT_FITS, assert_same_model, pairs
+
+import fastlrann as fl
+
+
+@pytest.mark.parametrize("fit", GRADIENT_FITS[:2])
+def test_any_number_of_threads_gives_the_same_bits(variant, fit):
+    data = fl.datasets.synthetic(900, 1500, 70_000)
+    one, *others = (fit(data, p=40, epochs=6, threads=threads) for threads in (1, 2, 7))
+    for other in others:
+        assert_same_model(one, other)
+        assert one.history.equals(other.history)
+
+
+def test_bpr_sees_one_positive_among_zeros_and_dislikes():
+    def matrix(values):
+        return sparse.coo_array(
+            ([*values, 1, 1], ([0] * len(values) + [1, 1], [*range(len(values)), 1, 2]))
+        )
+
+    mixed, plain = fl.fit_bpr(matrix([1, 0, -1]), 3), fl.fit_bpr(matrix([1]), 3)
+    np.testing.assert_array_equal(mixed.item_factors, plain.item_factors)
+    assert mixed.recommend(0).items.tolist() == [1]
+
+
+def test_bce_takes_a_stored_zero_as_a_negative_label():
+    zero, minus = (sparse.coo_array(([1, v, -1], ([0, 0, 0], [0, 1, 2]))) for v in (0, -1))
+    assert_same_model(fl.fit_bce(zero, 3), fl.fit_bce(minus, 3))
+
+
+@pytest.mark.parametrize("fit", [fl.fit_bce, lambda data: fl.fit_mlp(data, loss="bce")])
+def test_wrong_labels_name_the_remedy(ratings, fit):
+    with pytest.raises(ValueError, match="binarize"):
+        fit(ratings)
+    with pytest.raises(ValueError, match="negatives=8"):
+        fit(ratings.liked())
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("fit", GRADIENT_FITS)
+def test_divergence_names_the_epoch_and_the_remedy(ratings, fit, recipe):
+    with pytest.raises(fl.DivergenceError, match=r"epoch \d+; lower lr"):
+        fit(ratings, lr=1e30, recipe=recipe)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"p": 0}, {"p": 2.5}, {"p": 10**6}, {"epochs": 0}, {"lr": -1}, {"lr": np.nan}, {"l2": -1},
+        {"negatives": -1}, {"negatives": 10**9}, {"batch_size": 0}, {"threads": 0}, {"seed": -1},
+        {"recipe": "papr"}, {"patience": 2}, {"init": "x"}, {"weights": [1, 2]}, {"callback": 3},
+    ],
+    ids=str,
+)  # fmt: skip
+@pytest.mark.parametrize("fit", GRADIENT_FITS)
+def test_bad_settings_are_named(ratings, fit, options):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
+        fit(ratings, **options)
+
+
+@pytest.mark.parametrize("fit", GRADIENT_FITS)
+@pytest.mark.parametrize("weights", [True, "linear", "array"])
+def test_ten_plays_count_for_more_than_one(fit, weights):
+    rows = [(u, i, 10 if i == u % 2 else 1) for u in range(40) for i in (0, 1)]
+    data = pairs(*rows, *[(40 + i, 2 + i, 1) for i in range(8)])
+    model = fit(data, weights=data.values if weights == "array" else weights, epochs=100, l2=0.03)
+    users = np.arange(40)
+    assert np.mean(model.predict(users, users % 2) > model.predict(users, 1 - users % 2)) > 0.9
+
+
+def test_one_huge_weight_does_not_diverge(ratings):
+    weights = np.ones(len(ratings))
+    weights[0] = 1e6
+    assert np.abs(fl.fit_bpr(ratings, 8, weights=weights).item_factors).max() < 10
+
+
+def test_negatives_follow_the_data():
+    dense, sparse_data = (fl.datasets.synthetic(300, items, 20_000) for items in (200, 20_000))
+    few, many = (fl.fit_bpr(d, 4, epochs=1).settings["negatives"] for d in (dense, sparse_data))
+    assert 1 <= few < many
+
+
+def test_other_factors_are_copied_and_checked(ratings):
+    users, items = np.ones((60, 3)), np.ones((80, 3))
+    model = fl.Factorization(users, items, seen=ratings)
+    users[:] = 0
+    assert model.predict("u3", 1007) == 3
+    for bad in (users[:5], np.full((60, 3), np.nan), np.ones((60, 4)), np.ones(60)):
+        with pytest.raises(ValueError, match="factors"):
+            fl.Factorization(bad, items, seen=ratings)
+
+
+def test_the_studys_counts_and_split(movielens, study_split):
+    assert (len(movielens), movielens.shape) == (100_836, (610, 9724))
+    liked, (train, test) = movielens.liked().to_frame(), study_split
+    assert (len(liked), len(train), len(test), test.to_frame()["user"].nunique()) == (
+        54_732,
+        43_785,
+        10_947,
+        596,
+    )
+    order = np.arange(54_732)
+    np.random.RandomState(42).shuffle(order)
+    assert test.to_frame().equals(liked.iloc[np.sort(order[43_785:])].reset_index(drop=True))
+
+
+def test_the_papers_recipe_matches_the_authors_code(study_split):
+    train, test = study_split
+    metrics = ["mean_rr", "precision", "auc"]
+    reports = [
+        fl.evaluate(
+            fl.fit_bpr(train, 32, recipe="paper", seed=seed),
+            test,
+            metrics=metrics,
+            exclude_seen=False,
+        )
+        for seed in range(10)
+    ]
+    mean_rr, precision, auc = np.mean([list(report.values()) for report in reports], axis=0)
+    assert 0.032 <= mean_rr <= 0.039
+    assert 0.063 <= precision <= 0.073
+    assert 0.920 <= auc <= 0.926
+
+
+def test_defaults_rank_well(study_split):
+    train, test = study_split
+    assert fl.evaluate(fl.fit_bpr(train, 32), test)["ndcg"] >= 0.22

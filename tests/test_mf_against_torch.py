@@ -1,0 +1,166 @@
+"""Replay the kernels' own batches through torch, and compare the parameters."""
+
+import numpy as np
+import pytest
+import torch
+from torch_models import TorchMF, batches, losses
+
+import fastlrann as fl
+from fastlrann.mf.trainer import FactorTrainer
+
+
+@pytest.fixture
+def tape(monkeypatch):
+    """Make a fit stop after each run of samples, and keep its start and its runs."""
+    tape = {"runs": []}
+
+    def epoch(trainer, number):
+        if number == 1:
+            tape["start"] = [
+                t.rows[:, : trainer.recipe.p].copy() for t in (trainer.users, trainer.items)
+            ]
+        trainer.begin(number)
+        learner, sampler = trainer.learners[0], trainer.learners[0].sampler
+        while learner.run(trainer.recipe.rate(number), 1):
+            columns = sampler.users, sampler.items, sampler.others, sampler.values
+            tape["runs"].append((number, [np.array(column[: sampler.size]) for column in columns]))
+        return trainer.end()
+
+    monkeypatch.setattr(FactorTrainer, "epoch", epoch)
+    return tape
+
+
+def replay(tape, loss, adam, lr, l2, epochs, batch_size):
+    model = TorchMF(*tape["start"])
+    if adam:
+        optimiser = torch.optim.Adam(model.parameters(), lr=lr, weight_decay=l2)
+    else:
+        optimiser = torch.optim.SGD(model.parameters(), lr=lr)
+    steps, history = 0, {}
+    for epoch, run in tape["runs"]:
+        if not adam:
+            optimiser.param_groups[0]["lr"] = lr * (epochs - epoch + 1) / epochs
+        for users, items, others, values in batches(run, batch_size):
+            each = losses(model, loss, users, items, others, values)
+            history.setdefault(epoch, []).append(each.detach())
+            touched = items if loss == "bce" else torch.cat([items, others])
+            biases = model.item_bias[touched].square().sum() + model.user_bias[users].square().sum()
+            squares = model.users[users].square().sum() + model.items[touched].square().sum()
+            optimiser.zero_grad()
+            (each.mean() if adam else each.sum() + l2 / 2 * (squares + biases)).backward()
+            if loss != "bce":  # exactly 0, but Adam would blow its rounding noise up
+                model.user_bias.grad.zero_()
+            optimiser.step()
+            steps += 1
+    assert steps >= 300
+    return model, [torch.cat(parts).mean().item() for parts in history.values()]
+
+
+def assert_close(ours, theirs, atol):
+    pairs = {
+        "user_factors": "users",
+        "item_factors": "items",
+        "user_bias": "user_bias",
+        "item_bias": "item_bias",
+    }
+    for mine, other in pairs.items():
+        np.testing.assert_allclose(
+            getattr(ours, mine), getattr(theirs, other).detach(), rtol=1e-4, atol=atol
+        )
+
+
+@pytest.mark.parametrize("p", [1, 7, 32, 100])
+@pytest.mark.parametrize("l2", [0, 0.01])
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("loss", ["log-sigmoid", "sigmoid", "bce"])
+def test_parameters_agree(variant, tape, ratings, loss, recipe, l2, p):
+    lr = 0.003 if recipe == "paper" else 0.05
+    options = {"recipe": recipe, "lr": lr, "l2": l2, "epochs": 5, "batch_size": 19, "threads": 1}
+    if loss == "bce":
+        ours = fl.fit_bce(ratings.binarize(), p, **options)
+    else:
+        ours = fl.fit_bpr(ratings, p, loss=loss, negatives=1, **options)
+    theirs, history = replay(tape, loss, recipe == "paper", lr, l2, 5, 19)
+    assert_close(ours, theirs, 2e-5)
+    np.testing.assert_allclose(ours.history["loss"], history, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("loss", "options"),
+    [
+        ("log-sigmoid", {"negatives": 1, "weights": True}),
+        ("bce", {"negatives": 2}),
+    ],
+)
+def test_blocks_sampled_labels_and_weights_agree(variant, tape, loss, options):
+    data = fl.datasets.synthetic(200, 400, 6000)
+    fit = fl.fit_bce if loss == "bce" else fl.fit_bpr
+    ours = fit(data, 20, lr=0.05, l2=0.02, epochs=2, batch_size=16, threads=1, **options)
+    assert len(tape["runs"]) > 2 * np.ceil(6000 / 512)  # several blocks
+    assert_close(ours, replay(tape, loss, False, 0.05, 0.02, 2, 16)[0], 2e-5)
+
+
+def test_hard_negatives_follow_the_documented_objective(variant, tape, ratings):
+    ours = fl.fit_bpr(ratings, 20, negatives=5, lr=0.05, l2=0.02, epochs=4)
+    model, epochs_begun = TorchMF(*tape["start"]), set()
+    optimiser = torch.optim.SGD(model.parameters())
+    for epoch, run in tape["runs"]:
+        rate = optimiser.param_groups[0]["lr"] = 0.05 * (5 - epoch) / 4
+        if epoch not in epochs_begun:
+            epochs_begun.add(epoch)
+            model.items.data *= np.exp(-rate * 12 * 0.02)
+        for u, i, j, _ in batches(run, 16):
+            gaps = model(u, i) - model(u, j) - 2.4
+            terms = [(1, model.users[u]), (0.5, model.items[i]), (1.6, model.items[j])]
+            terms += [(1, model.item_bias[i]), (1, model.item_bias[j])]
+            penalty = sum(share * part.square().sum() for share, part in terms)
+            optimiser.zero_grad()
+            (0.02 / 2 * penalty - torch.nn.functional.logsigmoid(gaps).sum()).backward()
+            optimiser.step()
+    assert_close(ours, model, 2e-5)
+
+
+def test_rows_that_coast_for_long_agree_with_dense_adam(tape):
+    data = fl.datasets.synthetic(300, 2000, 4000)
+    ours = fl.fit_bpr(data, 8, recipe="paper", epochs=3, batch_size=8)
+    assert_close(ours, replay(tape, "sigmoid", True, 0.003, 0, 3, 8)[0], 2e-5)
+
+
+def test_each_epoch_takes_every_positive_once_in_a_new_order(tape):
+    data = fl.datasets.synthetic(200, 400, 6000)
+    fl.fit_bpr(data, 4, epochs=3, threads=1)
+    orders = [
+        np.concatenate([run[0] * 400 + run[1] for number, run in tape["runs"] if number == epoch])
+        for epoch in (1, 2, 3)
+    ]
+    for order in orders:
+        np.testing.assert_array_equal(np.sort(order), np.flatnonzero(data.to_csr().toarray()))
+    assert np.mean(orders[0] == orders[1]) < 0.01
+
+
+@pytest.mark.parametrize("negatives", [1, 4])
+def test_only_the_missing_item_is_ever_a_negative(tape, negatives):
+    matrix = np.array([[1] * 9 + [0], [0] * 9 + [1]])
+    fl.fit_bpr(matrix, 4, negatives=negatives, epochs=30)
+    assert {other for _, run in tape["runs"] for other in run[2][run[0] == 0]} == {9}
+    tape["runs"].clear()
+    fl.fit_bce(matrix, 4, negatives=negatives, epochs=30)
+    assert {item for _, run in tape["runs"] for item in run[1][(run[0] == 0) & (run[3] < 0)]} == {9}
+
+
+def test_the_papers_negatives_are_uniform_and_unchecked(tape):
+    fl.fit_bpr(np.array([[1] * 5 + [0] * 5] * 100), 4, recipe="paper", epochs=20)
+    shares = np.bincount(np.concatenate([run[2] for _, run in tape["runs"]])) / 10_000
+    np.testing.assert_allclose(shares, 0.1, atol=0.012)
+
+
+def test_hard_negatives_are_the_highest_scoring(variant, tape):
+    rng = np.random.default_rng(0)
+    matrix = np.eye(40, 12) + np.eye(40, 12, -12) + np.eye(40, 12, -24) + np.eye(40, 12, -36)
+    init = fl.Factorization(
+        rng.normal(0, 9, (40, 21)), rng.normal(0, 9, (12, 21)), item_bias=rng.normal(0, 300, 12)
+    )
+    fl.fit_bpr(matrix, init=init, negatives=301, lr=1e-12, epochs=1)
+    scores = np.where(matrix > 0, -np.inf, init.user_factors @ init.item_factors.T + init.item_bias)
+    [(_, (users, _, others, _))] = tape["runs"]
+    assert np.mean(others == scores.argmax(axis=1)[users]) > 0.9  # the filter strikes out a few

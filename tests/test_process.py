@@ -1,0 +1,130 @@
+"""How the library behaves inside someone else's process."""
+
+import _thread
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import threadpoolctl
+from zoo import FITS, python
+
+import fastlrann as fl
+from fastlrann import _threads
+from fastlrann._dispatch import AVAILABLE
+
+PACKAGE = Path(fl.__file__).parent
+
+
+def test_a_first_fit_loads_neither_numba_nor_torch():
+    code = (
+        "import sys, fastlrann as fl; fl.fit_bpr([[1, 0], [0, 1]]).recommend();"
+        "print({'numba', 'torch', 'matplotlib', 'sklearn'} & set(sys.modules))"
+    )
+    assert python(code) == "set()\n"
+
+
+@pytest.mark.parametrize("name", AVAILABLE)
+def test_show_config_names_the_kernels(name):
+    shown = python(
+        "import fastlrann; fastlrann.show_config()", env=os.environ | {"FASTLRANN_KERNELS": name}
+    )
+    assert f"kernels: {name}\n" in shown
+
+
+def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
+    shutil.copytree(
+        PACKAGE,
+        tmp_path / "fastlrann",
+        ignore=shutil.ignore_patterns("*.so", "*.pyd", "__pycache__"),
+    )
+    done = subprocess.run(
+        [sys.executable, "-Sc", "import fastlrann"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "not built" in done.stderr and "pip install" in done.stderr
+
+
+def test_numba_compiles_once_even_where_the_package_cannot_be_written(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "fastlrann", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "fastlrann/mlp/__pycache__").touch()  # stops even the superuser from caching there
+    code = (
+        "import fastlrann as fl; fl.fit_mlp([[1, 0], [0, 1]], epochs=1).recommend();"
+        "from fastlrann.mlp.fused import score_tiles; print(len(score_tiles.stats.cache_hits))"
+    )
+    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+
+    def hits(home):
+        return python(
+            code, cwd=tmp_path, env=env | {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+        ).strip()
+
+    if sys.platform != "linux":
+        pytest.skip("only on Linux can the user's cache folder be moved like this")
+    assert [hits(tmp_path / "home"), hits(tmp_path / "home"), hits(os.devnull)] == ["0", "1", "0"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_fit():
+    code = """
+import os, fastlrann as fl
+data = fl.datasets.synthetic(900, 900, 50_000)
+def work():
+    for fit in (fl.fit_bpr, fl.fit_mlp, fl.fit_nmf):
+        fit(data, 8, epochs=2, threads=2).recommend(threads=2)
+work()
+if not os.fork():
+    work()
+    os._exit(7)
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert python(code) == "7\n"
+
+
+def assert_interrupted(call):
+    """The call would take hours, so getting past it at all shows that the interrupt got through."""
+    before = threading.active_count()
+    timer = threading.Timer(0.7, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        call()
+    timer.join()
+    assert threading.active_count() == before
+
+
+def test_ctrl_c_stops_a_fit(fit):
+    data = fl.datasets.synthetic(2000, 2000, 200_000)
+    fit(data, epochs=1)
+    assert_interrupted(lambda: fit(data, p=64, epochs=10**7, threads=3))
+
+
+def test_ctrl_c_stops_one_long_epoch():
+    data = fl.datasets.synthetic(20_000, 20_000, 10**6)
+    assert_interrupted(
+        lambda: fl.fit_bpr(data, 256, recipe="paper", l2=0.1, batch_size=1, epochs=1)
+    )
+
+
+def test_ctrl_c_stops_a_ranking():
+    model = fl.Factorization(np.ones((3 * 10**6, 2)), np.ones((3 * 10**6, 2)))
+    assert_interrupted(lambda: model.recommend(k=1, threads=3))
+
+
+def test_blas_and_floating_point_settings_are_restored(fit, ratings):
+    FITS["nmf"](ratings)
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threadpoolctl.threadpool_info()
+        fit(ratings).recommend()
+        assert threadpoolctl.threadpool_info() == before
+    assert np.float32(1e-30) * np.float32(1e-10) > 0
+
+
+def test_the_thread_budget_follows_the_quota_and_the_pool(monkeypatch):
+    monkeypatch.setattr(_threads, "usable_cores", lambda: 6)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert _threads.thread_count(None) == 6
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert _threads.thread_count(None) == 2

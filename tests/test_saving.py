@@ -1,0 +1,114 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from zoo import FITS, assert_same_model, pairs, python
+
+import fastlrann as fl
+
+FIXTURES = Path(__file__).parent / "fixtures"
+STORED = ["factorization", "network", "nmf"]
+
+
+def test_a_model_survives_saving(fit, ratings, tmp_path):
+    model = fit(ratings.liked())
+    model.save(tmp_path / "model")
+    loaded = fl.load(tmp_path / "model")
+    assert_same_model(loaded, model)
+    assert type(loaded) is type(model) and loaded.settings == model.settings
+    assert loaded.history.equals(model.history)
+    news = pairs(("new", 1000), ("new", 5))
+    assert_same_model(loaded.fold_in(news), model.fold_in(news))
+    code = "import sys, fastlrann as fl; print(fl.load(sys.argv[1]).recommend().items.tolist())"
+    assert json.loads(python(code, tmp_path / "model")) == model.recommend().items.tolist()
+
+
+@pytest.mark.parametrize("kind", STORED)
+def test_format_version_1_opens(kind):
+    model = fl.load(FIXTURES / f"{kind}-v1.model")
+    expected = pd.read_csv(FIXTURES / "models-v1.csv", dtype={"user": str}).query("kind == @kind")
+    top = model.recommend()
+    assert (top.users.tolist(), top.items.tolist()) == (
+        expected["user"].tolist(),
+        expected["item"].tolist(),
+    )
+    np.testing.assert_allclose(top.scores, expected["score"], atol=1e-5)
+    assert len(model.history) == 3 and model.settings["p"] == 2
+    assert len(model.fold_in(pairs(("new", 10))).recommend("new")) == 3
+
+
+def test_a_failed_save_leaves_the_old_file(ratings, tmp_path, monkeypatch):
+    (path := tmp_path / "model").write_text("old")
+
+    def full(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        FITS["bpr"](ratings).save(path)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def rewritten(kind, path, change):
+    members = dict(np.load(FIXTURES / f"{kind}-v1.model"))
+    header = json.loads(members.pop("header").tobytes())
+    change(header, members)
+    with path.open("wb") as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)
+    return path
+
+
+def test_foreign_and_newer_files_are_told_apart(tmp_path):
+    with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
+        fl.load(rewritten("nmf", tmp_path / "newer", lambda header, _: header.update(version=2)))
+    np.savez(tmp_path / "foreign.npz", header=np.array([print], object))
+    for path in (tmp_path / "foreign.npz", __file__):
+        with pytest.raises(ValueError, match="not a fastlrann model"):
+            fl.load(path)
+    with pytest.raises(FileNotFoundError):
+        fl.load(tmp_path / "missing")
+
+
+@pytest.mark.parametrize("kind", STORED)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda h, m: m["trained.items"].put(0, 4),
+        lambda h, m: m["trained.items"].put(0, -1),
+        lambda h, m: m["trained.items"].put(1, m["trained.items"][0]),
+        lambda h, m: m["trained.starts"].put(1, 99),
+        lambda h, m: m["model.item_factors"].put(0, np.nan),
+        lambda h, m: m["item_ids"].put(0, m["item_ids"][1]),
+        lambda h, m: m.update({"model.item_bias": m["model.item_bias"][1:]}),
+        lambda h, m: m.update({"model.user_factors": m["model.user_factors"][:, :1]}),
+        lambda h, m: m.update({"dropped.starts": m["dropped.starts"].astype(np.int32)}),
+        lambda h, m: m.pop("model.user_bias"),
+        lambda h, m: h["user_ids"].pop(),
+        lambda h, m: h["settings"].update(l2=-1),
+        lambda h, m: h.update(kind="other"),
+    ],
+)
+def test_inconsistent_files_are_refused(tmp_path, kind, change):
+    with pytest.raises(ValueError, match="damaged"):
+        fl.load(rewritten(kind, tmp_path / "model", change))
+
+
+@pytest.mark.parametrize("kind", STORED)
+@given(st.floats(0, 0.9999), st.integers(1, 255), st.booleans())
+def test_damaged_bytes_are_refused_or_harmless(tmp_path, kind, where, flip, truncate):
+    content = bytearray((FIXTURES / f"{kind}-v1.model").read_bytes())
+    at = int(where * len(content))
+    content[at] ^= flip
+    (tmp_path / "model").write_bytes(content[:at] if truncate else content)
+    try:
+        model = fl.load(tmp_path / "model")
+    except ValueError as error:
+        assert "truncated or damaged" in str(error)
+    else:  # the change was in a field that nothing reads, such as a date
+        assert not truncate
+        assert_same_model(model, fl.load(FIXTURES / f"{kind}-v1.model"))

@@ -1,0 +1,90 @@
+"""The same models in torch, by autograd and torch.optim. Nothing here imports fastlrann."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+torch.set_num_threads(1)
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
+
+
+class TorchMF(nn.Module):
+    def __init__(self, users, items):
+        super().__init__()
+        self.users, self.items = (
+            nn.Parameter(torch.tensor(users)),
+            nn.Parameter(torch.tensor(items)),
+        )
+        self.user_bias = nn.Parameter(torch.zeros(len(users)))
+        self.item_bias = nn.Parameter(torch.zeros(len(items)))
+
+    def forward(self, users, items):
+        dots = (
+            functional.embedding(users, self.users) * functional.embedding(items, self.items)
+        ).sum(1)
+        return dots + self.user_bias[users] + self.item_bias[items]
+
+
+class TorchMLP(nn.Module):
+    def __init__(self, users, items, layers, inputs, activation, freeze=False):
+        super().__init__()
+        self.users = nn.Embedding.from_pretrained(torch.tensor(users), freeze=freeze)
+        self.items = nn.Embedding.from_pretrained(torch.tensor(items), freeze=freeze)
+        self.inputs, self.linears, steps = inputs, [], []
+        for weights, bias in layers:
+            linear = nn.Linear(*weights.shape)
+            linear.weight.data, linear.bias.data = (
+                torch.tensor(weights.T.copy()),
+                torch.tensor(bias),
+            )
+            self.linears.append(linear)
+            steps += [linear, ACTIVATIONS[activation]()]
+        self.stack = nn.Sequential(*steps[:-1])
+
+    def forward(self, users, items):
+        return self.score(self.users(users), self.items(items))
+
+    def score(self, users, items):
+        if self.inputs == "concat":
+            return self.stack(torch.cat(torch.broadcast_tensors(users, items), -1))[..., 0]
+        return self.stack(users * items)[..., 0]
+
+
+def losses(model, loss, users, items, others, values):
+    """Each sample's weighted loss. For BCE, the sign of `values` is the label."""
+    if loss == "bce":
+        labels = (values > 0).to(values.dtype)
+        return functional.binary_cross_entropy_with_logits(
+            model(users, items), labels, values.abs(), reduction="none"
+        )
+    margin = model(users, items) - model(users, others)
+    return values * (
+        1 - torch.sigmoid(margin) if loss == "sigmoid" else -functional.logsigmoid(margin)
+    )
+
+
+def batches(run, size):
+    """Split a recorded run of (users, items, others, values) arrays."""
+    columns = [torch.tensor(column).long() for column in run[:3]] + [torch.tensor(run[3])]
+    return zip(*(column.split(size) for column in columns), strict=True)
+
+
+def train_as_the_paper(
+    model, loss, users, items, values, item_count, epochs, batch_size, fused=False
+):
+    optimiser = torch.optim.Adam(
+        [p for p in model.parameters() if p.requires_grad], lr=0.003, fused=fused
+    )
+    users, items, values = (
+        torch.tensor(users).long(),
+        torch.tensor(items).long(),
+        torch.tensor(values),
+    )
+    for _ in range(epochs):
+        order, others = torch.randperm(len(users)), torch.randint(item_count, (len(users),))
+        columns = users[order], items[order], others, values[order]
+        for batch in zip(*(column.split(batch_size) for column in columns), strict=True):
+            optimiser.zero_grad()
+            losses(model, loss, *batch).mean().backward()
+            optimiser.step()
+    return model
