@@ -4,6 +4,7 @@ from fastlrann._dispatch import show_config  # first: it explains an unbuilt che
 
 # isort: split
 from fastlrann import datasets
+from fastlrann.covariance import covariance_correlations
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.reading import read
 from fastlrann.errors import DivergenceError, UnknownIdError
@@ -11,22 +12,21 @@ from fastlrann.evaluation import Report, evaluate
 from fastlrann.loading import load
 from fastlrann.mf.factorization import Factorization
 from fastlrann.mf.fit import fit_bce, fit_bpr
-from fastlrann.model import Model
-from fastlrann.ranking.lists import Recommendations
-from fastlrann.covariance import covariance_correlations
 from fastlrann.mlp.fit import fit_mlp
 from fastlrann.mlp.network import Network
+from fastlrann.model import Model
 from fastlrann.nmf.constraints import AtLeast, ascending, descending
 from fastlrann.nmf.fit import fit_nmf
 from fastlrann.nmf.nmf import NMF
+from fastlrann.ranking.lists import Recommendations
 
 __all__ = [
+    "NMF",
     "AtLeast",
     "DivergenceError",
     "Factorization",
     "Interactions",
     "Model",
-    "NMF",
     "Network",
     "Recommendations",
     "Report",

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self
@@ -62,7 +62,7 @@ class Crew:
                 abort()
                 raise
 
-        futures = []
+        futures: list[Future[None]] = []
         try:
             if self._helpers:
                 futures.extend(self._helpers.submit(work, step) for step in steps[1:])

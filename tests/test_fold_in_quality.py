@@ -1,22 +1,25 @@
 import numpy as np
+import pandas as pd
 import pytest
 import real_data
 
 import fastlrann as fl
 
 
-def folded_and_refitted(train, test, p):
-    """NDCG@10 of a fifth of the users: folded into a model that lacks them, and in a full fit."""
-    frame, held = train.to_frame(), test.to_frame()
-    late = np.random.default_rng(0).permutation(train.user_ids)[: train.shape[0] // 5]
-    is_late = frame["user"].isin(late)
-    folded = fl.fit_bpr(frame[~is_late], p).fold_in(frame[is_late])
-    held = held[held["user"].isin(frame["user"][is_late]) & held["item"].isin(frame["item"])]
-    return [fl.evaluate(model, held)["ndcg"] for model in (folded, fl.fit_bpr(frame, p))]
-
-
-@pytest.mark.parametrize("split", [real_data.study_split, real_data.gowalla_split])
-def test_folded_users_come_close_to_a_refit(split, record_property):
-    folded, refitted = folded_and_refitted(*split(), 32)
-    record_property("share", folded / refitted)
-    assert folded >= 0.9 * refitted
+# One fifth of MovieLens is only 122 users, so there each fifth takes a turn.
+@pytest.mark.parametrize(
+    ("split", "turns"), [(real_data.study_split, 5), (real_data.gowalla_split, 1)]
+)
+def test_folded_users_come_close_to_a_refit(split, turns):
+    train, test = (part.to_frame() for part in split())
+    test = test[test["user"].isin(train["user"]) & test["item"].isin(train["item"])]
+    fifths = np.array_split(np.random.default_rng(0).permutation(train["user"].unique()), 5)
+    scores = []
+    for late in fifths[:turns]:
+        is_late = train["user"].isin(late)
+        model = fl.fit_bpr(train[~is_late]).fold_in(train[is_late])
+        scores.append(fl.evaluate(model, test[test["user"].isin(late)]).per_user["ndcg"])
+    folded = pd.concat(scores)
+    refitted = fl.evaluate(fl.fit_bpr(train), test).per_user["ndcg"][folded.index]
+    print(f"folded in: {folded.mean():.4f}; refitted: {refitted.mean():.4f}")
+    assert folded.mean() >= 0.9 * refitted.mean()

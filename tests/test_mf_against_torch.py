@@ -75,12 +75,15 @@ def assert_close(ours, theirs, atol):
 @pytest.mark.parametrize("loss", ["log-sigmoid", "sigmoid", "bce"])
 def test_parameters_agree(variant, tape, ratings, loss, recipe, l2, p):
     lr = 0.003 if recipe == "paper" else 0.05
-    options = {"recipe": recipe, "lr": lr, "l2": l2, "epochs": 5, "batch_size": 19, "threads": 1}
+    # From a tiny start all slopes are equal, and Adam magnifies the rounding left when two cancel.
+    start = np.random.default_rng(0).normal(0, p**-0.25, (140, p))
+    init = fl.Factorization(start[:60], start[60:], ratings)
+    options = {"recipe": recipe, "lr": lr, "l2": l2, "epochs": 6, "batch_size": 19, "threads": 1}
     if loss == "bce":
-        ours = fl.fit_bce(ratings.binarize(), p, **options)
+        ours = fl.fit_bce(ratings.binarize(), init=init, **options)
     else:
-        ours = fl.fit_bpr(ratings, p, loss=loss, negatives=1, **options)
-    theirs, history = replay(tape, loss, recipe == "paper", lr, l2, 5, 19)
+        ours = fl.fit_bpr(ratings, init=init, loss=loss, negatives=1, **options)
+    theirs, history = replay(tape, loss, recipe == "paper", lr, l2, 6, 19)
     assert_close(ours, theirs, 2e-5)
     np.testing.assert_allclose(ours.history["loss"], history, rtol=1e-4)
 

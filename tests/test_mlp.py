@@ -67,7 +67,8 @@ def test_a_hundred_adam_steps_agree_in_float64(
 
     monkeypatch.setattr(NetworkTrainer, "step", recording)
     ours = fl.fit_mlp(
-        ratings.binarize() if loss == "bce" else ratings, 5, inputs=inputs, layers=layers, activation=activation,
+        ratings.binarize() if loss == "bce" else ratings, 5,
+        inputs=inputs, layers=layers, activation=activation,
         recipe="paper", loss=loss, l2=l2, epochs=1, batch_size=12, dtype="float64",
     )  # fmt: skip
     [model] = start

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -63,7 +63,10 @@ def objective(matrix, users, items, l2):
 def clarabel(goal, x, order):
     constraints = [x >= 0, *(x[c.a] >= c.ratio * x[c.b] for c in order)]
     tight = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-12}
-    return cp.Problem(cp.Minimize(goal), constraints).solve(cp.CLARABEL, **tight)
+    try:
+        return cp.Problem(cp.Minimize(goal), constraints).solve(cp.CLARABEL, **tight)
+    except cp.SolverError:  # equalities leave an interior-point method no interior
+        reject()
 
 
 @settings(max_examples=300)

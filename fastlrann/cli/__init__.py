@@ -37,7 +37,8 @@ def _in_flags(message: str) -> str:
         "header=False": "--no-header",
         "value=False": "--no-value",
         "time=False": "--no-time",
-        "use fold_in, or ask for the popular items with unknown='popular'": "--unknown popular gives such users the popular items",
+        "use fold_in, or ask": "ask",
+        "unknown='popular'": "--unknown popular",
         **{
             f" {name}=": f" --{name} "
             for name in ("user", "item", "value", "time", "sep", "decimal", "ids")

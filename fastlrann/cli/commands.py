@@ -44,7 +44,8 @@ def fit(arguments: Namespace) -> None:
         positives = _positives(data, rule)
         labelled = len(positives) < len(data) and rule is not None
         labels = data.binarize(_threshold(rule)) if labelled else positives
-        model = fl.fit_bce(labels, **{"negatives": 8} | options)
+        options.setdefault("negatives", 8)
+        model = fl.fit_bce(labels, **options)
     else:
         fitter: Any = fl.fit_bpr if arguments.model == "bpr" else fl.fit_mlp
         model = fitter(_positives(data, rule), **options)
@@ -73,7 +74,8 @@ def evaluate(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.model, arguments.file)
     model = fl.load(arguments.model)
     kinds = model._seen.users.kind, model._seen.items.kind
-    data = fl.read(arguments.file, **_read_options(arguments) | {"ids": arguments.ids or kinds})
+    arguments.ids = arguments.ids or kinds
+    data = fl.read(arguments.file, **_read_options(arguments))
     _describe(data)
     rule = _rule(
         arguments,

@@ -80,8 +80,8 @@ def find_layout(
     if top is None:
         if _width(rows) < 2:
             raise ValueError(
-                f"line {rows[-1][0]} reads {rows[-1][1][0][:60]!r}, which is one column, and a user "
-                "and an item need two; name the separator with sep="
+                f"line {rows[-1][0]} reads {rows[-1][1][0][:60]!r}, which is one column; "
+                "a user and an item need two, so name the separator with sep="
             )
         top = _below_title(rows)
         header = _is_header(rows[top:]) if header is None else header

@@ -6,6 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import islice
@@ -120,10 +121,8 @@ def _as_ids(column: Any, side: str, kind: str | None) -> tuple[Ids, np.ndarray]:
         refuse(~whole, cells, rows, f"{side} id", "is not an integer, the type that is needed")
         values = id_array([int(cell) for cell in values], side)
     elif kind is None and cells.str.fullmatch(_PLAIN_INTEGER).all():
-        try:
+        with suppress(pa.ArrowInvalid):  # if some exceed int64, all stay text
             values = pa.array(cells).cast(pa.int64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass  # some exceed int64, so they stay text
     ids, merged = Ids.factorize(values, side)  # trimming may have made two cells equal
     return ids, rows if len(ids) == len(values) else merged[rows]
 

@@ -81,7 +81,7 @@ class Seen:
         return data._aligned(self.users.extended(data._users), self.items.extended(data._items))
 
     def updated(self, new: "Seen", *, add_values: bool = False) -> "Seen":
-        """Merge in what was seen of `widened` data. On a pair that both have, the new one counts."""
+        """Merge in what was seen of `widened` data. Where both have a pair, the new counts."""
         trained, dropped = self.trained.enlarged(new.shape), self.dropped.enlarged(new.shape)
         fresh = new.trained
         if add_values and len(trained):

@@ -16,7 +16,7 @@ except ImportError as error:
 
 
 class _Parcel(WorkerPlugin):
-    """The scheduler hands this to every worker, late ones too. Scattered data would die with one."""
+    """The scheduler hands this to every worker, late ones too. Scattered data dies with one."""
 
     def __init__(self, handle: str, value: Any) -> None:
         self.name, self.value = handle, value

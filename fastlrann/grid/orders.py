@@ -25,6 +25,7 @@ def read_order(entries: Any, train: Interactions, side: str) -> list[AtLeast]:
         else:
             raise ValueError(
                 f"each entry of {side}_order must be {{a = .., b = ..}}, {{descending = [..]}}, "
-                f"{{ascending = [..]}} or {{most_popular = ..}}, with an optional ratio, not {entry!r}"
+                f"{{ascending = [..]}} or {{most_popular = ..}}, with an optional ratio, "
+                f"not {entry!r}"
             )
     return order

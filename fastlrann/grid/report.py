@@ -20,8 +20,9 @@ def _notes(findings: Findings) -> list[str]:
         ]
     else:
         notes = [
-            "Settings and epochs were selected on validation data, and the test set was scored once, "
-            "with seen items left out. ndcg_low to ndcg_high is the 95% interval over seeds.",
+            "Settings and epochs were selected on validation data, and the test set was scored "
+            "once, with seen items left out.",
+            "ndcg_low to ndcg_high is the 95% interval over seeds.",
             f"gain and p_value compare NDCG with {grid.baseline}, by a paired t-test over users.",
         ]
     return [*notes, f"Top-k metrics are at k={grid.k}."]

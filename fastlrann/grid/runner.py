@@ -127,7 +127,7 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
         pointwise = "bce" in (candidate.model, settings.get("loss"))
         if pointwise and not settings.get("negatives") and splits.liked[splits.learnable].all():
             raise ValueError(
-                f"{candidate.name}: the data has positives only, so BCE needs negatives = 8 or so"
+                f"{candidate.name}: all labels are positive, so BCE needs negatives = 8"
             )
         if candidate.model == "nmf" and candidate.name not in checked:
             from fastlrann.nmf.graph import compile_order
@@ -142,7 +142,7 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
 
 
 class _Campaign:
-    """The stages in turn: the baseline, whose best factors the networks need; the rest; the tests."""
+    """In turn: the baseline, whose best factors the networks need; the rest; the tests."""
 
     def __init__(
         self, grid: Grid, splits: Splits, folder: Folder, workers: Workers, jobs: int

@@ -100,7 +100,8 @@ def fit(
         )
     if run.epoch is not None:  # a shorter fit would lower its learning rate sooner
         watch = lambda epoch, _: epoch == run.epoch  # noqa: E731
-    options = run.settings | {
+    options: dict[str, Any] = {
+        **run.settings,
         "seed": run.seed,
         "threads": threads,
         "progress": False,

@@ -50,7 +50,7 @@ class FactorTrainer:
         groups = 1
         if not recipe.paper:
             examples = _lightened(examples)
-            groups = group_count(len(examples), np.count_nonzero(examples.counts()), len(pool))
+            groups = group_count(len(examples), int(np.count_nonzero(examples.counts())), len(pool))
         self.schedule = make_schedule(examples, pool, groups, crew)
         self.pool = np.asarray(self.schedule.pool)
         # Kept by slot during an epoch, so that threads do not write to each other's cache lines.

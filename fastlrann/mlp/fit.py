@@ -51,8 +51,8 @@ def fit_mlp(
 
     Adam minimises the batch mean of the loss of `fit_bpr` or `fit_bce`, with the network's output
     as the score and without BPR's offset. The default recipe adds an item bias to the score and
-    `l2 / 2 * (|x_u|^2 + |y_i|^2 + b_i^2)` for each scored pair, and its learning rate falls linearly
-    to 0. In the paper's, `l2` is weight decay on all parameters.
+    `l2 / 2 * (|x_u|^2 + |y_i|^2 + b_i^2)` for each scored pair, and its learning rate falls
+    linearly to 0. In the paper's, `l2` is weight decay on all parameters.
 
     Parameters
     ----------

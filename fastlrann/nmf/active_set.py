@@ -79,7 +79,7 @@ def _settle(
     depth: int,
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """Solve the stacked nodes' clusters, releasing constraints until all multipliers are positive."""
+    """Solve the stacked nodes' clusters, and release constraints that stop binding."""
     upper, lower, ratio, _, starts, arc_edge, arc_target, arc_gain, arc_slope = graph
     stale, numbers, reals = scratch  # a node is stale until its cluster is solved again
     # One cluster in the order of a walk: arc[n] and its edge link[n] lead from parent[n] to node n.

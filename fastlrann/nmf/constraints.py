@@ -12,7 +12,7 @@ from fastlrann._checks import positive
 
 @dataclass(frozen=True)
 class AtLeast:
-    """The factors of item (or user) `a` are at least `ratio` times those of `b`, in every dimension."""
+    """Each factor of item (or user) `a` is at least `ratio` times the same factor of `b`."""
 
     a: Any
     b: Any

@@ -1,11 +1,6 @@
 """`fit_nmf`."""
 
-from dataclasses import astuple
 from typing import Any
-
-import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from fastlrann._checks import as_seed, positive, whole
 from fastlrann._limits import MAX_P, RAW_IDS_REMEDY, require_memory

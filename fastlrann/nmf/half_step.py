@@ -51,7 +51,7 @@ class HalfStep:
         crew: Crew,
         only: np.ndarray | None = None,
     ) -> None:
-        """`only` marks the rows to solve. If one of them is constrained, all such rows are solved."""
+        """`only` marks the rows to solve. If one is constrained, all constrained rows are."""
         self.matrix, self.p, self.l2, self.crew = matrix, p, l2, crew
         free = np.ones(len(ids), bool) if only is None else only.copy()
         self.tied = np.empty(0, np.int32)

@@ -86,9 +86,7 @@ class NMF(Model):
             self._seen.items.rows(data.item_ids)
             data = data._aligned(cells.users, self._seen.items)
         elif data.shape[1] != len(self.item_ids):
-            raise ValueError(
-                f"the rows have {data.shape[1]} columns, but the model has {len(self.item_ids)} items"
-            )
+            raise ValueError(f"the rows have {data.shape[1]} columns, not {len(self.item_ids)}")
         elif self._seen.items.numbers_columns:
             data = data._aligned(cells.users, self._seen.items)
         factors = np.zeros((len(cells.users), self.p))
@@ -125,7 +123,7 @@ class NMF(Model):
             HalfStep(matrix, order, ids, self.p, l2, crew, only).solve(factors, other)
 
     def fold_in(self, data: Any, *, threads: int | None = None) -> Self:
-        """As for every model. If a user in `data` is in `user_order`, all users in it are refitted."""
+        """As for every model, but a user in `user_order` brings all of those into the refit."""
         from fastlrann.nmf.trainer import unbiased
 
         absent = self._parts.settings["absent"]

@@ -32,7 +32,7 @@ def examples_of(data: Interactions, loss: str, sampled: bool, weights: Any) -> S
     if weight_rule(weights) == "none":
         if values.min(initial=1) > 0:
             return Seen.of(data, data._positives)
-        sizes = np.float32(1)
+        sizes: Any = np.float32(1)
     elif isinstance(weights, str | bool):
         sizes = np.where(values > 0, values, 1)
     else:

@@ -1,6 +1,5 @@
 """Lay examples out in blocks for the sampler."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ def group_count(samples: int, users: int, items: int) -> int:
     More groups allow more threads, but a block needs enough samples to repay its set-up and enough
     items to draw varied negatives from.
     """
-    return max(1, min(math.isqrt(samples // 1000), users, items // 128, 256))
+    return max(1, min(int(samples**0.7 / 210), users, items // 128, 256))
 
 
 def make_schedule(examples: Pairs, pool: np.ndarray, groups: int, crew: Crew) -> Any:

@@ -94,7 +94,7 @@ def starting_tables(
             tables, matching_rows(seen, init), sources, strict=True
         ):
             # Zero factors mark a row that `init` knew nothing about; it starts afresh if it can.
-            table.inherited = (rows >= 0) & factors.any(axis=1)[rows]
+            table.inherited = (rows >= 0) & np.asarray(factors.any(axis=1))[rows]
             copied = table.inherited | ((rows >= 0) & ~table.active)
             table.rows[copied, : recipe.p] = factors[rows[copied]]
             table.bias[copied] = bias[rows[copied]]

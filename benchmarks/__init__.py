@@ -1,0 +1,1 @@
+"""Speed and quality beside the peers. docs/performance.md has the method."""

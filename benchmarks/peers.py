@@ -1,0 +1,140 @@
+"""Other libraries, each given its own input format outside the timed call."""
+
+import time
+from functools import cache
+from itertools import product
+
+import numpy as np
+import real_data
+from threadpoolctl import threadpool_limits
+
+import fastlrann as fl
+from fastlrann._threads import usable_cores
+
+OURS = "fastlrann"
+SPLITS = {
+    "ml-latest-small": real_data.study_split,
+    "its dense part": real_data.dense_split,
+    "MovieTweetings": real_data.movietweetings_split,
+    "Gowalla": real_data.gowalla_split,
+}
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def better_threads(probe):
+    """The time and thread count of a short `probe(threads)`, on one core or on all."""
+    counts = {1, usable_cores()}
+    return min((seconds(lambda n=n: probe(n)), n) for _ in range(2) for n in counts)
+
+
+def ndcg(model, test, k=10):
+    return fl.evaluate(model, test, k, metrics="ndcg")["ndcg"]
+
+
+@cache
+def validation_split(name):
+    return SPLITS[name]()[0].split(0.125, seed=1)
+
+
+class Peers:
+    """Each method fits one library, and returns a function that wraps its factors for scoring."""
+
+    def __init__(self, train):
+        self.train, self.csr = train, train.to_csr()
+        self.coo = self.csr.tocoo()
+        self._cornac_data = None
+
+    def wrap(self, users, items, user_bias=None, item_bias=None):
+        return lambda: fl.Factorization(
+            users, items, self.train, user_bias=user_bias, item_bias=item_bias
+        )
+
+    def implicit(self, threads, p, epochs=100, **options):
+        from implicit.cpu.bpr import BayesianPersonalizedRanking
+
+        model = BayesianPersonalizedRanking(
+            p, iterations=epochs, num_threads=threads, random_state=0, **options
+        )
+        model.fit(self.csr, show_progress=False)
+        return self.wrap(model.user_factors, model.item_factors)
+
+    def als(self, threads, p, epochs=15, watch=None, **options):
+        from implicit.cpu.als import AlternatingLeastSquares
+
+        with threadpool_limits(1, "blas"):  # as its documentation asks
+            model = AlternatingLeastSquares(
+                p, iterations=epochs, num_threads=threads, random_state=0, **options
+            )
+            callback = watch and (
+                lambda *_: watch(self.wrap(model.user_factors, model.item_factors)())
+            )
+            model.fit(self.csr, show_progress=False, callback=callback)
+        return self.wrap(model.user_factors, model.item_factors)
+
+    def cornac_data(self):
+        from cornac.data import Dataset
+
+        if self._cornac_data is None:
+            maps = [{n: n for n in range(size)} for size in self.csr.shape]
+            cells = (
+                self.coo.row.astype(np.int64),
+                self.coo.col.astype(np.int64),
+                self.coo.data.astype(float),
+            )
+            self._cornac_data = Dataset(*self.csr.shape, *maps, cells)
+        return self._cornac_data
+
+    def cornac(self, threads, p, epochs=100, **options):
+        from cornac.models import BPR
+
+        model = BPR(k=p, max_iter=epochs, seed=0 if threads == 1 else None, **options)
+        model.fit(self.cornac_data())
+        return self.wrap(model.u_factors, model.i_factors, item_bias=model.i_biases)
+
+    def cornac_mf(self, threads, p, epochs, **options):
+        from cornac.models import MF
+
+        model = MF(k=p, max_iter=epochs, seed=0 if threads == 1 else None, **options)
+        model.fit(self.cornac_data())
+        return self.wrap(model.u_factors, model.i_factors, model.u_biases, model.i_biases)
+
+    def lightfm(self, threads, p, epochs, loss="bpr", **options):
+        from lightfm import LightFM
+
+        model = LightFM(p, loss=loss, random_state=0, **options)
+        model.fit(self.coo, epochs=epochs, num_threads=threads)
+        return self.wrap(
+            model.user_embeddings, model.item_embeddings, model.user_biases, model.item_biases
+        )
+
+
+@cache
+def peers_on(name):
+    return Peers(SPLITS[name]()[0])
+
+
+@cache
+def tuned_als(name, p):
+    """ALS's best settings on validation data, and its validation NDCG after each iteration."""
+    train, validation = validation_split(name)
+    peers, threads = Peers(train), usable_cores()
+    # A first pass over a coarse grid, then the neighbours of its best.
+    tried = {}
+
+    def best_of(grid):
+        for l2, alpha in grid:
+            if (l2, alpha) not in tried:
+                fitted = peers.als(threads, p, 8, regularization=l2, alpha=alpha)
+                tried[l2, alpha] = ndcg(fitted(), validation)
+        return max(tried, key=tried.get)
+
+    l2, alpha = best_of(product((4, 32, 128), (2, 8, 32)))
+    l2, alpha = best_of(product((l2 / 2, l2, l2 * 2), (alpha / 2, alpha, alpha * 2)))
+    options, curve = {"regularization": l2, "alpha": alpha}, []
+    peers.als(threads, p, 15, lambda model: curve.append(ndcg(model, validation)), **options)
+    return options, np.array(curve)

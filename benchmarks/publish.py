@@ -1,0 +1,223 @@
+"""Run the benchmarks, and write their tables and plot into docs/performance.md.
+
+Arguments go to pytest. The tables are made from the latest result of every benchmark, kept in
+.benchmarks/latest.json, so a run of one file refreshes only its own rows.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from benchmarks.peers import OURS
+
+ROOT = Path(__file__).parent.parent
+LATEST, PAGE = ROOT / ".benchmarks/latest.json", ROOT / "docs/performance.md"
+
+
+def run(arguments):
+    LATEST.parent.mkdir(exist_ok=True)
+    fresh = LATEST.with_name("fresh.json")
+    # These two pin OpenBLAS to an older processor's code.
+    env = {
+        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-o",
+        "testpaths=benchmarks",
+        f"--benchmark-json={fresh}",
+    ]
+    subprocess.run([*command, *arguments], cwd=ROOT, env=env, check=True)
+    results = json.loads(LATEST.read_text()) if LATEST.exists() else {}
+    for entry in json.loads(fresh.read_text())["benchmarks"]:
+        notes = entry["extra_info"]
+        time = entry["stats"]["median"] / notes.get("per", 1)
+        results[entry["fullname"]] = {"contest": entry["group"], "time": time, **notes}
+    LATEST.write_text(json.dumps(results))
+    return list(results.values())
+
+
+def duration(time):
+    return f"{time:.3g} s" if time >= 1 else f"{time * 1000:.3g} ms"
+
+
+def figure(quality):
+    if isinstance(quality, list):
+        return " / ".join(map(figure, quality))
+    return (
+        f"{quality:,.0f}"
+        if quality > 1000
+        else f"{quality:.4f}"
+        if quality > 1e-3
+        else f"{quality:.1e}"
+    )
+
+
+def table(header, rows):
+    return "\n".join(
+        f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]
+    )
+
+
+def grouped(results, key):
+    groups = {}
+    for result in results:
+        groups.setdefault(result[key], []).append(result)
+    return groups
+
+
+def merged(parts):
+    """One side of a contest, whose parts' times add up."""
+    side = parts[0] | {"time": sum(part["time"] for part in parts)}
+    if len(parts) > 1 and "quality" in side:
+        side["quality"] = np.mean([part["quality"] for part in parts])
+    return side
+
+
+def speed(results):
+    rows = []
+    for contest, entries in grouped([r for r in results if "table" not in r], "contest").items():
+        sides = {name: merged(parts) for name, parts in grouped(entries, "side").items()}
+        ours, peers = sides.pop(OURS, None), sorted(sides.values(), key=lambda side: side["time"])
+        if ours and peers:
+            ratio = peers[0]["time"] / ours["time"]
+            qualities = ", ".join(
+                figure(side["quality"]) for side in (ours, *peers) if "quality" in side
+            )
+            rows.append([
+                contest,
+                duration(ours["time"]),
+                "; ".join(f"{peer['side']} {duration(peer['time'])}" for peer in peers),
+                f"**{ratio:,.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}**",
+                f"{ours['target']}{' (missed)' * (ratio < ours['target'])}",
+                f"{ours['metric']} {qualities}" if qualities else "",
+            ])  # fmt: skip
+    return table(
+        ["Whole call", "Ours", "Against", "Ratio", "Target", "Quality: ours, theirs"], rows
+    )
+
+
+def defaults(results):
+    groups = grouped([r for r in results if r.get("table") == "defaults"], "side")
+    cells = {
+        side: {r["contest"]: f"{figure(r['quality'])} in {duration(r['time'])}" for r in entries}
+        for side, entries in groups.items()
+    }
+    frame = pd.DataFrame(cells).T.fillna("")
+    return table(["NDCG@10", *frame.columns], frame.reset_index().values.tolist())
+
+
+def networks(results):
+    scored = grouped([r for r in results if r["contest"].startswith("Scoring all pairs")], "part")
+    ratios = {
+        part: max(r["time"] for r in rs if r["side"] != OURS) / rs[0]["time"]
+        for part, rs in scored.items()
+        if len(rs) > 1
+    }
+    rates = [
+        [r.get("part", "sgemm, 2048 x 2048"), f"{r['flop'] / r['time'] / 1e9:.0f}"]
+        for r in results
+        if "flop" in r
+    ]
+    lead = ""
+    if ratios:
+        worst = min(ratios, key=ratios.get)
+        lead = f"The smallest lead over torch in scoring is {ratios[worst]:.1f}x, for {worst}.\n\n"
+    return (lead + table(["One thread", "GFLOP/s"], rates)).replace("'", "")
+
+
+def scale(results):
+    rows = [
+        [
+            f"{s['millions']} million",
+            *map(duration, (r["time"], s["evaluate"], s["recommend"])),
+            f"{s['bytes']:.1f}",
+        ]
+        for r in results
+        if (s := r.get("scale"))
+    ]
+    return table(
+        ["Interactions", "Fit", "Evaluate", "Recommend", "Peak bytes an interaction"], rows
+    )
+
+
+def threads(results):
+    rows = [
+        [r["contest"], r["groups"], duration(r["one_thread"]), duration(r["set_up"])]
+        + [f"{blocks:.0f}x, {whole:.0f}x" for blocks, whole in r["speed_ups"].values()]
+        for r in results
+        if r.get("table") == "threads"
+    ]
+    return table(
+        [
+            "Estimate",
+            "Groups",
+            "One thread",
+            "Set-up",
+            "16 threads: epoch, fit",
+            "64 threads: epoch, fit",
+        ],
+        rows,
+    )
+
+
+def seeds(results):
+    rows = [
+        [
+            r["side"],
+            *(f"{f(r['means']):.4f}" for f in (np.mean, lambda m: np.std(m, ddof=1), min, max)),
+        ]
+        for r in results
+        if r.get("table") == "seeds"
+    ]
+    return table(["Fitted by", "Mean", "Deviation", "Lowest", "Highest"], rows)
+
+
+def plot(results):
+    races = grouped([r for r in results if "curve" in r], "contest")
+    if not races:
+        return
+    picture = Figure((4.2 * len(races), 3.2), layout="constrained")
+    for axes, (contest, sides) in zip(
+        picture.subplots(1, len(races), squeeze=False)[0], races.items(), strict=True
+    ):
+        for side in sides:
+            axes.plot(
+                *zip(*side["curve"], strict=True),
+                "o-",
+                label=side["side"].replace("tuned", "implicit's tuned"),
+            )
+        axes.set(
+            xscale="log",
+            xlabel="seconds for the whole fit",
+            ylabel="test NDCG@10",
+            title=contest.partition(", ")[2],
+        )
+        axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    picture.savefig(ROOT / "docs/time-to-quality.png", dpi=110)
+
+
+def main():
+    results, page = run(sys.argv[1:]), PAGE.read_text()
+    for section in (speed, defaults, networks, scale, threads, seeds):
+        name = section.__name__
+        pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+        page = re.sub(
+            pattern, lambda _, section=section: section(results) + "\n", page, flags=re.DOTALL
+        )
+    PAGE.write_text(page)
+    plot(results)
+
+
+if __name__ == "__main__":
+    main()

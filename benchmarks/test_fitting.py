@@ -1,0 +1,190 @@
+"""The speed of matrix factorization."""
+
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import real_data
+from sklearn.metrics import roc_auc_score
+from torch_models import TorchMF, train_as_the_paper
+
+import fastlrann as fl
+from benchmarks.peers import OURS, SPLITS, Peers, better_threads, ndcg, peers_on
+
+HEADLINES = {("ml-latest-small", 32): 4, ("Gowalla", 64): 10}
+plain_cases = pytest.mark.parametrize(
+    ("data", "p"),
+    [(data, p) for data in ("ml-latest-small", "Gowalla") for p in (16, 32, 64, 100, 128)],
+)
+# The same rate and L2 serve both peers; their own defaults learn far less in 100 epochs.
+PLAIN = {
+    "implicit": {"learning_rate": 0.05, "regularization": 0.01},
+    "cornac": {"learning_rate": 0.05, "lambda_reg": 0.01},
+    "lightfm": {},
+}
+
+
+def plain_contest(data, p):
+    epochs = 20 if data == "Gowalla" and p != 64 else 100
+    return f"Plain BPR, {data}, p={p}, {epochs} epochs", epochs
+
+
+@plain_cases
+def test_plain_bpr(timed, data, p):
+    (train, test), (contest, epochs) = SPLITS[data](), plain_contest(data, p)
+    matrix = train.to_csr()  # the peers' input, so that no conversion is cached
+
+    def quality(model):
+        return ndcg(
+            fl.Factorization(
+                model.user_factors, model.item_factors, train, item_bias=model.item_bias
+            ),
+            test,
+        )
+
+    call = partial(fl.fit_bpr, matrix, p, negatives=1, epochs=epochs)
+    timed(
+        contest, OURS, call, quality=quality, metric="NDCG@10", target=HEADLINES.get((data, p), 3)
+    )
+
+
+@cache
+def probe(data, p, peer):
+    if data == "Gowalla" and peer == "lightfm" and p != 16:
+        return probe(data, 16, peer)  # a lower bound on its time, and already out of the race
+    fit = getattr(peers_on(data), peer)
+    return better_threads(
+        lambda threads: fit(threads, p, 2 if data == "Gowalla" else 20, **PLAIN[peer])
+    )
+
+
+@pytest.mark.peer
+@plain_cases
+@pytest.mark.parametrize("peer", PLAIN)
+def test_plain_bpr_peer(timed, data, p, peer):
+    contest, epochs = plain_contest(data, p)
+    time, threads = probe(data, p, peer)
+    if peer == "lightfm" and time > 1.5 * probe(data, p, "implicit")[0]:
+        pytest.skip("far behind the other peers in a short probe")
+    call = partial(getattr(peers_on(data), peer), threads, p, epochs, **PLAIN[peer])
+    test = SPLITS[data]()[1]
+    timed(
+        contest,
+        peer,
+        call,
+        rounds=1 if data == "Gowalla" else 5,
+        quality=lambda wrap: ndcg(wrap(), test),
+    )
+
+
+@pytest.mark.parametrize("threads", [2, 1])
+def test_two_threads(timed, threads):
+    call = partial(fl.fit_bpr, real_data.gowalla_split()[0], 64, epochs=10, threads=threads)
+    timed(
+        "Default BPR on two threads, Gowalla, p=64, 10 epochs",
+        OURS if threads == 2 else "one thread",
+        call,
+        rounds=3,
+        target=1.8,
+    )
+
+
+@cache
+def labelled():
+    return real_data.movielens().binarize().split(0.2, seed=42)
+
+
+def label_auc(model):
+    train, test = (part.to_frame() for part in labelled())
+    test = test[test["item"].isin(train["item"])]
+    return roc_auc_score(test["label"], model.predict(test["user"], test["item"]))
+
+
+BCE = "Default BCE, ml-latest-small, p=32, 50 epochs"
+
+
+def test_bce(timed):
+    timed(
+        BCE,
+        OURS,
+        partial(fl.fit_bce, labelled()[0], 32, epochs=50),
+        quality=label_auc,
+        metric="AUC",
+        target=4,
+    )
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize(
+    ("peer", "options"), [("cornac_mf", {"lambda_reg": 0.1}), ("lightfm", {"loss": "logistic"})]
+)
+def test_bce_peer(timed, peer, options):
+    fit = partial(getattr(Peers(labelled()[0]), peer), **options)
+    _, threads = better_threads(lambda threads: fit(threads, 32, 10))
+    timed(
+        BCE,
+        peer.replace("_mf", " MF"),
+        partial(fit, threads, 32, 50),
+        rounds=3,
+        quality=lambda wrap: label_auc(wrap()),
+    )
+
+
+def paper_case(loss):
+    if loss == "BCE":
+        return labelled()[0], label_auc
+    train, test = real_data.study_split()
+    return train, lambda model: fl.evaluate(model, test, metrics="auc", exclude_seen=False)["auc"]
+
+
+@pytest.mark.parametrize("loss", ["BPR", "BCE"])
+def test_paper_recipe(timed, loss):
+    train, quality = paper_case(loss)
+    call = partial(
+        fl.fit_bce if loss == "BCE" else fl.fit_bpr, train, 32, recipe="paper", threads=1
+    )
+    timed(
+        f"The paper's recipe, {loss}, one thread",
+        OURS,
+        call,
+        quality=quality,
+        metric="AUC",
+        target=40,
+    )
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("loss", ["BPR", "BCE"])
+@pytest.mark.parametrize("fused", [False, True])
+def test_paper_recipe_in_torch(timed, loss, fused):
+    train, quality = paper_case(loss)
+    cells, rng = train.to_csr().tocoo(), np.random.default_rng(0)
+
+    def fit():
+        start = (rng.standard_normal((rows, 32), np.float32) / 32 for rows in train.shape)
+        name, batch = ("bce", 256) if loss == "BCE" else ("sigmoid", 128)
+        return train_as_the_paper(
+            TorchMF(*start),
+            name,
+            cells.row,
+            cells.col,
+            cells.data,
+            train.shape[1],
+            15,
+            batch,
+            fused,
+        )
+
+    def wrapped(model):
+        users, items, user_bias, item_bias = (part.detach() for part in model.parameters())
+        return quality(
+            fl.Factorization(users, items, train, user_bias=user_bias, item_bias=item_bias)
+        )
+
+    timed(
+        f"The paper's recipe, {loss}, one thread",
+        "torch, fused Adam" if fused else "torch",
+        fit,
+        rounds=1,
+        quality=wrapped,
+    )

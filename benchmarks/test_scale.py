@@ -1,0 +1,126 @@
+"""Growth with the data, and what more cores could give."""
+
+import heapq
+import tracemalloc
+from functools import lru_cache, partial
+
+import numpy as np
+import pytest
+import real_data
+
+import fastlrann as fl
+from benchmarks.peers import OURS, Peers, ndcg, seconds
+from fastlrann._threads import usable_cores
+from fastlrann.mf.defaults import default_settings
+from fastlrann.mf.trainer import FactorTrainer
+
+SIZES = {2: (20_000, 10_000), 20: (200_000, 50_000), 100: (1_000_000, 200_000)}
+EPOCHS, SERVED = 5, 10_000
+large = partial(pytest.param, marks=pytest.mark.large)
+every_size = pytest.mark.parametrize("millions", [2, large(20), large(100)], scope="module")
+
+
+@lru_cache(maxsize=1)
+def synthetic(millions):
+    """Training data, and a test set of the first users' last interactions."""
+    data = fl.datasets.synthetic(*SIZES[millions], millions * 10**6)
+    test = np.zeros(len(data), bool)
+    test[: np.searchsorted(data._rows, SERVED)] = (
+        np.random.default_rng(0).random(np.searchsorted(data._rows, SERVED)) < 0.1
+    )
+    return data._select(~test), data._select(test)
+
+
+def contest(millions):
+    return f"Plain BPR, {millions} million synthetic interactions, p=32, {EPOCHS} epochs"
+
+
+@every_size
+def test_fit(timed, millions):
+    train, test = synthetic(millions)
+
+    def fit():
+        vars(train).pop("_positives", None)  # so that each call pays for its own set-up
+        return fl.fit_bpr(train, 32, negatives=1, epochs=EPOCHS)
+
+    model = timed(
+        contest(millions),
+        OURS,
+        fit,
+        rounds=3 if millions == 2 else 1,
+        quality=lambda m: ndcg(m, test),
+        metric="NDCG@10",
+        target=4,
+    )
+    tracemalloc.start()
+    fit()
+    spare = (
+        tracemalloc.get_traced_memory()[1] - model.user_factors.nbytes - model.item_factors.nbytes
+    )
+    tracemalloc.stop()
+    timed.notes["scale"] = {
+        "millions": millions,
+        "bytes": spare / len(train),
+        "evaluate": seconds(partial(fl.evaluate, model, test)),
+        "recommend": seconds(partial(model.recommend, range(SERVED))),
+    }
+
+
+@pytest.mark.peer
+@every_size
+def test_fit_in_implicit(timed, millions):
+    train, test = synthetic(millions)
+    call = partial(Peers(train).implicit, usable_cores(), 32, EPOCHS, learning_rate=0.05)
+    timed(contest(millions), "implicit", call, rounds=1, quality=lambda wrap: ndcg(wrap(), test))
+
+
+def makespan(costs, threads):
+    """Replay the block schedule: a free thread takes the earliest block whose groups are ready."""
+    groups = len(costs)
+    rounds, item_rounds, ready = [0] * groups, [0] * groups, [(0, g) for g in range(groups)]
+    running, now = [], 0.0
+    while ready or running:
+        while ready and len(running) < threads:
+            turn, g = heapq.heappop(ready)
+            heapq.heappush(running, (now + costs[g][(g + turn) % groups], g))
+        now, g = heapq.heappop(running)
+        item_rounds[(g + rounds[g]) % groups] += 1
+        rounds[g] += 1
+        busy = {g for _, g in running} | {g for _, g in ready}
+        for waiting in {g, (g - 1) % groups} - busy:
+            if (
+                rounds[waiting] < groups
+                and item_rounds[(waiting + rounds[waiting]) % groups] == rounds[waiting]
+            ):
+                heapq.heappush(ready, (rounds[waiting], waiting))
+    return now
+
+
+@pytest.mark.parametrize("data", ["Gowalla", large("100 million")])
+def test_estimated_speed_up(timed, monkeypatch, data):
+    """Time a default epoch on one thread, and spread its blocks over imagined cores."""
+    train = real_data.gowalla_split()[0] if data == "Gowalla" else synthetic(100)[0]
+    epoch, seen = FactorTrainer.epoch, {}
+
+    def watched(trainer, number):
+        seen["epoch"] = seconds(lambda: seen.update(loss=epoch(trainer, number)))
+        seen["blocks"] = np.diff(trainer.schedule.edges) + 16  # a block's set-up, in samples
+        seen["between"] = seconds(lambda: (trainer.begin(number), trainer.end()))
+        return seen["loss"]
+
+    def fit():
+        vars(train).pop("_positives", None)
+        return fl.fit_bpr(train, 32, threads=1, epochs=1)
+
+    monkeypatch.setattr(FactorTrainer, "epoch", watched)
+    whole = timed(data, OURS, partial(seconds, fit), rounds=1, table="threads")
+    epochs = default_settings("log-sigmoid", train._positives, None)["epochs"]
+    set_up, work = whole - seen["epoch"], seen["epoch"] - seen["between"]
+
+    def total(threads):
+        share = makespan(seen["blocks"].tolist(), threads) / seen["blocks"].sum()
+        waking = 30e-6 * (min(threads, len(seen["blocks"])) - 1)
+        return share, set_up + epochs * (seen["between"] + waking + work * share)
+
+    timed.notes.update(groups=len(seen["blocks"]), set_up=set_up, one_thread=total(1)[1])
+    timed.notes["speed_ups"] = {n: (1 / total(n)[0], total(1)[1] / total(n)[1]) for n in (16, 64)}
