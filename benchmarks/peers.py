@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 import fastlrann as fl
 from fastlrann._threads import usable_cores
 
-OURS = "fastlrann"
 SPLITS = {
     "ml-latest-small": real_data.study_split,
     "its dense part": real_data.dense_split,

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.peers import OURS
+from benchmarks import OURS
 
 ROOT = Path(__file__).parent.parent
 LATEST, PAGE = ROOT / ".benchmarks/latest.json", ROOT / "docs/performance.md"

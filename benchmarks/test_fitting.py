@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 from torch_models import TorchMF, train_as_the_paper
 
 import fastlrann as fl
-from benchmarks.peers import OURS, SPLITS, Peers, better_threads, ndcg, peers_on
+from benchmarks import OURS
+from benchmarks.peers import SPLITS, Peers, better_threads, ndcg, peers_on
 
 HEADLINES = {("ml-latest-small", 32): 4, ("Gowalla", 64): 10}
 plain_cases = pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import sys
 import pytest
 import real_data
 
-from benchmarks.peers import OURS, seconds
+from benchmarks import OURS
+from benchmarks.peers import seconds
 
 CONFIG = """
 protocol = "paper"

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from torch_models import TorchMLP, train_as_the_paper
 
 import fastlrann as fl
-from benchmarks.peers import OURS
+from benchmarks import OURS
 
 NETWORKS = [(0, "relu")] + [(n, f) for n in (1, 2, 3) for f in ("relu", "elu", "tanh", "sigmoid")]
 every_network = pytest.mark.parametrize(

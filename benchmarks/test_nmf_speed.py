@@ -8,7 +8,8 @@ import real_data
 from threadpoolctl import threadpool_limits
 
 import fastlrann as fl
-from benchmarks.peers import OURS, better_threads
+from benchmarks import OURS
+from benchmarks.peers import better_threads
 
 
 def objective(matrix, users, items):

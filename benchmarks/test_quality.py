@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fastlrann as fl
+from benchmarks import OURS
 from benchmarks.peers import (
-    OURS,
     SPLITS,
     better_threads,
     ndcg,
@@ -91,32 +91,36 @@ def test_time_to_the_quality_of_als(timed, data, side):
         ]
         return
 
+    def rate(epochs):
+        return 0.16 if epochs <= 15 else 0.1  # short fits want a higher rate, on validation data
+
     def reaches(epochs, negatives):
         small, validation = validation_split(data)
         seeds = range(1 if data == "Gowalla" else 5)
         models = (
-            fl.fit_bpr(small, p, epochs=epochs, negatives=negatives, seed=seed) for seed in seeds
+            fl.fit_bpr(small, p, epochs=epochs, negatives=negatives, lr=rate(epochs), seed=seed)
+            for seed in seeds
         )
         return np.mean([ndcg(model, validation) for model in models]) >= curve[enough]
 
     by_cost = sorted(LADDER, key=lambda step: step[0] * (20 + step[1]))
     epochs, negatives = next((step for step in by_cost if reaches(*step)), by_cost[-1])
-    fit, settings = (
-        partial(fl.fit_bpr, train, p, negatives=negatives),
-        {"epochs": epochs, "negatives": negatives},
-    )
+    settings = {"epochs": epochs, "negatives": negatives}
+
+    def fit(epochs):
+        return fl.fit_bpr(train, p, epochs=epochs, negatives=negatives, lr=rate(epochs))
+
     timed(
         contest,
         side,
-        partial(fit, epochs=epochs),
+        partial(fit, epochs),
         quality=lambda m: ndcg(m, test),
         metric="NDCG@10",
         target=2,
         settings=settings,
     )
     timed.notes["curve"] = [
-        (seconds(partial(fit, epochs=n)), ndcg(fit(epochs=n), test))
-        for n in (3, 5, 8, 12, 20, 35, 60)
+        (seconds(partial(fit, n)), ndcg(fit(n), test)) for n in (3, 5, 8, 12, 20, 35, 60)
     ]
 
 

@@ -9,7 +9,8 @@ import pytest
 import real_data
 
 import fastlrann as fl
-from benchmarks.peers import OURS, Peers, ndcg, seconds
+from benchmarks import OURS
+from benchmarks.peers import Peers, ndcg, seconds
 from fastlrann._threads import usable_cores
 from fastlrann.mf.defaults import default_settings
 from fastlrann.mf.trainer import FactorTrainer

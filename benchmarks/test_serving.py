@@ -11,9 +11,11 @@ import real_data
 from threadpoolctl import threadpool_limits
 
 import fastlrann as fl
-from benchmarks.peers import OURS, better_threads
+from benchmarks import OURS
+from benchmarks.peers import better_threads
 
 ALL, ONE = "Top 20 for every Gowalla user, p=64", "Top 20 for each of 1,000 Gowalla users in turn"
+SLICED = "The same, with implicit's training rows sliced out beforehand"
 EVALUATE, READ = "Metrics with exact AUC, Gowalla, p=64", "Reading 10 million rows of CSV"
 
 
@@ -44,17 +46,18 @@ def test_recommend_all(timed):
     )
 
 
-def test_recommend_one(timed):
+@pytest.mark.parametrize("contest", [ONE, SLICED])
+def test_recommend_one(timed, contest):
     model = fl.Factorization(*gowalla()[:3])
 
     def serve():
         return np.concatenate([model.recommend(user, 20).items for user in range(1000)])
 
-    timed(ONE, OURS, serve, quality=recall, metric="Recall@20", target=2)
+    timed(contest, OURS, serve, quality=recall, metric="Recall@20", target=2)
 
 
 @pytest.mark.peer
-@pytest.mark.parametrize("contest", [ALL, ONE])
+@pytest.mark.parametrize("contest", [ALL, ONE, SLICED])
 def test_recommend_in_implicit(timed, contest):
     from implicit.cpu.als import AlternatingLeastSquares
 
@@ -62,7 +65,7 @@ def test_recommend_in_implicit(timed, contest):
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(64)
     model.user_factors, model.item_factors = users, items
-    rows = [train[user] for user in range(1000)]
+    rows = [train[user] for user in range(1000)] if contest == SLICED else train
 
     def serve(count):
         if contest == ALL:

@@ -95,6 +95,10 @@ def test_liked_and_binarize():
     assert data.liked(threshold=4).shape == (2, 3)
 
 
+def test_a_user_with_only_dislikes_likes_nothing():
+    assert pair_set(pairs((0, 0, 0), (0, 1, 0), (1, 1, 1)).liked()) == {(1, 1)}
+
+
 @pytest.mark.parametrize("by", ["random", "user", "time", "last"])
 @pytest.mark.parametrize("size", [1, 0.4])
 def test_splits_are_disjoint_and_complete(by, size):

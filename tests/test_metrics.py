@@ -99,6 +99,26 @@ def test_a_score_has_the_same_bits_everywhere(variant):
     np.testing.assert_array_equal(top.scores, model.predict(top.users, top.items))
 
 
+@pytest.mark.parametrize("p", [3, 37])
+@pytest.mark.parametrize("scale", [1e-22, 1, 1e12])
+@pytest.mark.parametrize("spread", [1, 0.01, 0])
+def test_lone_users_get_the_same_lists_as_a_batch(variant, p, scale, spread):
+    """They are screened through a rounded copy of the items, which near-ties put to the test."""
+    rng, count = np.random.default_rng(0), 150_001 // p
+    users, items = (
+        rng.normal(size=(20, p)),
+        rng.normal(size=p) + spread * rng.normal(size=(count, p)),
+    )
+    biases = {
+        "user_bias": rng.normal(0, 99 * scale, 20),
+        "item_bias": rng.normal(0, spread * scale, count),
+    }
+    model = fl.Factorization(users, items * scale, rng.random((20, count)) < 0.1, **biases)
+    together, alone = model.recommend(k=7), [model.recommend(user, k=7) for user in range(20)]
+    np.testing.assert_array_equal(np.concatenate([top.items for top in alone]), together.items)
+    np.testing.assert_array_equal(np.concatenate([top.scores for top in alone]), together.scores)
+
+
 def test_every_model_is_evaluated_by_its_own_scores(fit, ratings):
     train, test = ratings.split(0.2)
     model = fit(train)

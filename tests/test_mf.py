@@ -93,6 +93,14 @@ def test_other_factors_are_copied_and_checked(ratings):
             fl.Factorization(bad, items, seen=ratings)
 
 
+def test_users_fold_into_factors_that_came_without_their_data():
+    items = np.repeat(np.eye(3), 10, axis=0)
+    model = fl.Factorization(np.eye(3), items).fold_in(
+        pairs(*[(9, item) for item in range(10, 15)])
+    )
+    assert set(model.recommend(9, k=5).items) == set(range(15, 20))
+
+
 def test_the_studys_counts_and_split(movielens, study_split):
     assert (len(movielens), movielens.shape) == (100_836, (610, 9724))
     liked, (train, test) = movielens.liked().to_frame(), study_split

@@ -117,7 +117,7 @@ def test_any_widths_score_right(inputs, layers):
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_frozen_embeddings_keep_their_bits(ratings, recipe):
-    init = fl.fit_bpr(ratings, 6)
+    init = fl.fit_bpr(ratings.liked(5), 6)  # with rows that it knows nothing about
     reordered = fl.Interactions.from_frame(ratings.to_frame()[::-1])
     short, long = (
         fl.fit_mlp(reordered, init=init, freeze=True, recipe=recipe, l2=0.01, epochs=n)

@@ -57,6 +57,7 @@ FORMS = {
     "time zone": dated("%Y-%m-%dT01:00:00+01:00"),
     "decimal commas": text(";").replace(".", ","),
     "decimal commas, no header": text(";", ROWS).replace(".", ","),
+    "empty first column, no header": text(",", [["", *row] for row in ROWS]),
     "crlf": text(end="\r\n"),
     "cr": text(end="\r"),
     "no last newline": text().strip(),

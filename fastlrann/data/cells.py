@@ -13,15 +13,15 @@ from pandas.tseries.api import guess_datetime_format
 
 from fastlrann.errors import BadRowError
 
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 _DAY_AND_MONTH = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2}")
 
 
 def distinct_text(column: Any) -> tuple[pd.Series, np.ndarray]:
     """A column's distinct cells, trimmed, and which of them each row holds."""
     if isinstance(column, pd.Series):
-        column = pa.chunked_array([pa.array(column.astype("string"))])
-    coded = pc.dictionary_encode(column.fill_null("")).combine_chunks()
+        column = pa.chunked_array([pa.array(column.astype("string").fillna(""))])
+    coded = pc.dictionary_encode(column).combine_chunks()
     cells = pc.utf8_trim_whitespace(coded.dictionary)
     return cells.to_pandas().astype("string[pyarrow]"), coded.indices.to_numpy()
 

@@ -85,7 +85,14 @@ def choose_columns(
 
 
 def value_kind(name: Any, values: np.ndarray) -> str:
-    """Tell a "rating" from a "count": by the column's name, or else by its values."""
+    """Whether these are a "rating", a "count" or a "label": by name, or else by the values."""
+    if (
+        plain(name) not in _COUNT_NAMES
+        and len(values)
+        and values.max() <= 1
+        and np.isin(values, (-1, 0, 1)).all()
+    ):
+        return "label"
     if plain(name) in _RATING_NAMES or plain(name).endswith("rating"):
         return "rating"
     if plain(name) in _COUNT_NAMES or not len(values) or values.max() > 10:

@@ -112,7 +112,7 @@ class Interactions:
         kind = "count" if value is None else value_kind(names["value"], value)
         values = ones(len(user[1])) if value is None else value
         data = cls(user[0], item[0], user[1], item[1], values, time, kind, names)
-        return data._merged(repeats or ("last" if kind == "rating" else "sum"))
+        return data._merged(repeats or ("sum" if kind == "count" else "last"))
 
     @classmethod
     def from_matrix(cls, matrix: Any, *, repeats: str = "sum") -> Self:
@@ -231,6 +231,8 @@ class Interactions:
     def _is_liked(self, threshold: float | None) -> np.ndarray:
         if threshold is not None:
             return self.values >= number("threshold", threshold)
+        if self.kind == "label":  # a user with only dislikes is at their own mean too
+            return self.values > 0
         means = np.bincount(self._rows, self.values) / np.maximum(np.bincount(self._rows), 1)
         # Rounding must not put the mean of equal ratings above them.
         return self.values >= (means - 1e-12 * np.abs(means))[self._rows]

@@ -13,6 +13,7 @@ from fastlrann.data.cells import NUMBER
 from fastlrann.data.columns import choose_columns, plain, role_of
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # each is likelier than the last to be inside a cell
+SAMPLE_BYTES = 2**16  # within the csv module's limit on a cell, whichever separator is tried
 _SAMPLE_ROWS = 200
 _DATE = re.compile(
     r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}([ T,].*)?|(?=.*\d{4})(\d+[ -])?[A-Z][a-z]{2}[a-z]*[ -]\d.*"
@@ -27,13 +28,14 @@ class Layout:
     skip: int  # lines above the data
     names: list[Any]  # positions where there is no header
     places: dict[str, int]
+    first: list[str]  # a row of data
 
 
 def single_separator(text: str, separator: str) -> tuple[str, str]:
     """The text with one character between cells, as CSV readers need, and that character."""
     if separator == " " and re.search(r"^ | [ \r\n]", text, re.MULTILINE):
         return re.sub(r'("[^"]*")|^ +| +(?=[ \r\n]|\Z)', r"\1", text, flags=re.MULTILINE), " "
-    if len(separator) > 1:
+    if len(separator.encode()) > 1:
         return text.replace(separator, "\x1f"), "\x1f"
     return text, separator
 
@@ -52,10 +54,8 @@ def rows_of(text: str, separator: str, *, strict: bool = False) -> Iterator[Row]
 
 
 def find_layout(
-    text: str, given: Mapping[str, Any], separator: str | None, header: bool | None
+    sample: str, given: Mapping[str, Any], separator: str | None, header: bool | None
 ) -> Layout:
-    # Short enough for the csv module's limit on a cell, whichever separator is tried.
-    sample = text if len(text) < 2**16 else text[: max(text.rfind("\n", 0, 2**16), 0) or 2**16]
     tables = {
         option: list(islice(rows_of(*single_separator(sample, option)), _SAMPLE_ROWS))
         for option in ([separator] if separator else SEPARATORS)
@@ -92,16 +92,19 @@ def find_layout(
     if not body:
         raise ValueError("the file has a header but no interactions")
     width = _width(body)
+    first = next(cells for _, cells in body if len(cells) == width)
     if not header:
         try:
             places = choose_columns(list(range(width)), given, _guess_roles(body, width, given))
         except ValueError as error:
             raise ValueError(f"{error} (no header; line {body[0][0]} reads {body[0][1]})") from None
-        return Layout(separator, body[0][0] - 1, list(range(width)), places)
+        return Layout(separator, body[0][0] - 1, list(range(width)), places, first)
     names = rows[top][1]
     if not any(any(cells[min(width, len(names)) :]) for _, cells in rows[top:]):
         names = (names + [""] * width)[:width]  # a separator ends the header, or each row
-    return Layout(separator, body[0][0] - 1, names, choose_columns(names, given))
+    return Layout(
+        separator, body[0][0] - 1, names, choose_columns(names, given), first + [""] * len(names)
+    )
 
 
 def _width(rows: list[Row]) -> int:
@@ -156,14 +159,16 @@ def _guess_roles(body: list[Row], width: int, given: Mapping[str, Any]) -> list[
     columns = list(zip(*(cells for _, cells in body if len(cells) == width), strict=True))
     roles: list[str | None] = []
     for column in columns:
-        numbers = [float(cell.replace(",", ".")) for cell in column if NUMBER.fullmatch(cell)]
+        bare = (re.sub(r"[,.' ](?=\d{3}\b)", "", cell) for cell in column)  # thousands marks
+        numbers = [float(cell.replace(",", ".")) for cell in bare if NUMBER.fullmatch(cell)]
         if 2 * sum(bool(_DATE.fullmatch(cell)) for cell in column) > len(column):
             roles.append("time")
         elif 2 * len(numbers) >= len(column):
             roles.append("epoch" if sorted(numbers)[len(numbers) // 2] >= 1e7 else "value")
         else:
             roles.append(None)
-    for place, side in enumerate(("user", "item")):
+    filled = (place for place, column in enumerate(columns) if any(column))
+    for place, side in zip(filled, ("user", "item"), strict=False):
         if given[side] is None and roles[place] != "time":
             roles[place] = side
     return ["time" if role == "epoch" else role for role in roles]

@@ -38,7 +38,7 @@ class Splits:
 
     @classmethod
     def of(cls, data: Interactions, protocol: str) -> "Splits":
-        liked = data._is_liked(None) if data.kind == "rating" else data.values > 0
+        liked = data.values > 0 if data.kind == "count" else data._is_liked(None)
         part = np.full(len(data), TRAIN, np.int8)
         pool = np.flatnonzero(liked) if protocol == "paper" else np.arange(len(data))
         part[pool[held_out(data._rows[pool], None, 0.2, "random", SPLIT_SEED)]] = TEST

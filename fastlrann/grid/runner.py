@@ -126,9 +126,7 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
         settings = candidate.settings
         pointwise = "bce" in (candidate.model, settings.get("loss"))
         if pointwise and not settings.get("negatives") and splits.liked[splits.learnable].all():
-            raise ValueError(
-                f"{candidate.name}: all labels are positive, so BCE needs negatives = 8"
-            )
+            raise ValueError(f"{candidate.name}: all labels are positive; set negatives = 8")
         if candidate.model == "nmf" and candidate.name not in checked:
             from fastlrann.nmf.graph import compile_order
 

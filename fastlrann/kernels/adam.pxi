@@ -105,11 +105,16 @@ cdef class Adam:
         if self.wide:
             adam_move(<double*>self.rows + at, <double*>self.state + 3 * at, self.width, span,
                       self.l2)
+        elif self.width == 32:  # the study's, worth a loop of its own
+            adam_move(<float*>self.rows + at, <float*>self.state + 3 * at, 32, span, <float>self.l2)
         else:
             adam_move(<float*>self.rows + at, <float*>self.state + 3 * at, self.width, span,
                       <float>self.l2)
         if self.bias:
             adam_move(self.bias + row, self.bias_state + 3 * row, 1, span, <float>self.l2)
+
+    cdef inline void expect(self, Py_ssize_t row) noexcept nogil:
+        prefetch_row(<float*>self.state + 3 * row * self.width, 3 * self.width)
 
     cdef void catch_up_all(self) noexcept nogil:
         cdef Py_ssize_t row

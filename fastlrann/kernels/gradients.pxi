@@ -39,12 +39,6 @@ cdef struct Batch:
 cdef float[16] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
 
 
-cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t at
-    for at from 0 <= at < width by LINE:
-        prefetch(row + at)
-
-
 cdef inline vec loss_slopes(vec score, vec value, bint logistic, vec* sums) noexcept nogil:
     """Minus the derivative of each weighted loss by its score. Adds loss and weight to `sums`."""
     cdef vec zero = splat(0), one = splat(1)

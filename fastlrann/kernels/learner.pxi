@@ -127,8 +127,10 @@ cdef class Learner:
         for s in range(first, first + size):
             self.user_adam.catch_up(self.sampler.users[s])
             self.item_adam.catch_up(self.sampler.items[s])
+            self.item_adam.expect(self.sampler.items[s + AHEAD])
             if self.sampler.pairwise:
                 self.item_adam.catch_up(self.sampler.others[s])
+                self.item_adam.expect(self.sampler.others[s + AHEAD])
         for s in range(self.sampler.negatives if hard else 0):
             self.item_adam.catch_up(self.candidates[1, s])
 

@@ -24,11 +24,17 @@
 #define atomic_get(p) ReadAcquire64(p)
 #define atomic_set(p, value) WriteRelease64(p, value)
 #define prefetch(p) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, p)
+static inline int lowest_bit(unsigned long bits) {
+    unsigned long place;
+    _BitScanForward(&place, bits);
+    return (int)place;
+}
 #else
 #define atomic_swap_if __sync_bool_compare_and_swap
 #define atomic_get(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define atomic_set(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
 #define prefetch __builtin_prefetch
+#define lowest_bit __builtin_ctz
 #endif
 
 #if !X86

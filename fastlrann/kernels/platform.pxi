@@ -6,6 +6,7 @@ cdef extern from "kernels/platform.h" nogil:
     void atomic_set(int64_t* counter, int64_t value)
     void yield_core()
     void prefetch(const void* address)
+    int lowest_bit(uint32_t bits)
     bint has_avx2()
     bint has_avx512()
     unsigned flush_denormals()
@@ -13,6 +14,12 @@ cdef extern from "kernels/platform.h" nogil:
 
 cdef enum:
     LINE = 16  # floats in a cache line; rows in training are padded to a multiple
+
+
+cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t at
+    for at from 0 <= at < width by LINE:
+        prefetch(row + at)
 
 
 def supported_variants():

@@ -7,16 +7,15 @@ cdef enum:
     TILE = 512         # items whose scores stay in the first-level cache
 
 
-def pack_items(const float[:, ::1] factors, const float[::1] bias):
+cdef pack_items(const float[:, ::1] factors, const float[::1] bias):
     """Transpose items into panels: a row of biases, then a row for each dimension."""
     cdef Py_ssize_t item, k, count = factors.shape[0], p = factors.shape[1]
     packed = aligned_zeros(((count + PANEL - 1) // PANEL, p + 1, PANEL))
     cdef float[:, :, ::1] panels = packed
-    with nogil:
-        for item in range(count):
-            panels[item // PANEL, 0, item % PANEL] = bias[item]
-            for k in range(p):
-                panels[item // PANEL, k + 1, item % PANEL] = factors[item, k]
+    for item in range(count):
+        panels[item // PANEL, 0, item % PANEL] = bias[item]
+        for k in range(p):
+            panels[item // PANEL, k + 1, item % PANEL] = factors[item, k]
     return packed
 
 
@@ -40,23 +39,83 @@ cdef inline void score_panel(const float** users, const float* bias, Py_ssize_t 
         vstore(scores + u * TILE + LANES, right[u])
 
 
-def score_pairs(const float[:, ::1] user_factors, const float[::1] user_bias,
-                const float[:, ::1] item_factors, const float[::1] item_bias,
-                const int32_t[::1] users, const int32_t[::1] items, float[::1] scores):
-    cdef Py_ssize_t first, n, k, at, count = users.shape[0]
+cdef inline uint32_t panel_bits(const float* scores, float bar) noexcept nogil:
+    """Which of a panel's scores are above `bar`."""
+    return (greater_bits(vload(scores), splat(bar))
+            | greater_bits(vload(scores + LANES), splat(bar)) << LANES)
+
+
+cdef struct Factors:
+    const float* rows
+    const float* bias
+    Py_ssize_t p
+
+
+cdef void score_listed(Factors user, Factors item, const int32_t* users, Py_ssize_t user_step,
+                       const int32_t* items, Py_ssize_t count, float* scores) noexcept nogil:
+    cdef Py_ssize_t first, n, k, at
     cdef const float* u[4]
     cdef const float* i[4]
     cdef vec sums[4]
     cdef float lanes[LANES]
-    with nogil:
-        for first in range(0, count, 4):  # four chains of additions hide each other's latency
+    for first in range(0, count, 4):  # four chains of additions hide each other's latency
+        for n in range(4):
+            at = min(first + n, count - 1)
+            u[n], i[n] = user.rows + users[at * user_step] * user.p, item.rows + items[at] * item.p
+            sums[n] = splat(item.bias[items[at]] + user.bias[users[at * user_step]])
+        for k in range(user.p):
             for n in range(4):
-                at = min(first + n, count - 1)
-                u[n], i[n] = &user_factors[users[at], 0], &item_factors[items[at], 0]
-                sums[n] = splat(item_bias[items[at]] + user_bias[users[at]])
-            for k in range(user_factors.shape[1]):
-                for n in range(4):
-                    sums[n] = mul_add(splat(u[n][k]), splat(i[n][k]), sums[n])
-            for n in range(min(4, count - first)):
-                vstore(lanes, sums[n])
-                scores[first + n] = lanes[0]
+                sums[n] = mul_add(splat(u[n][k]), splat(i[n][k]), sums[n])
+        for n in range(min(4, count - first)):
+            vstore(lanes, sums[n])
+            scores[first + n] = lanes[0]
+
+
+@cython.final
+cdef class Products:
+    """A factorization, with its items packed on request in the forms that ranking reads."""
+
+    cdef Factors user, item
+    cdef const float[:, ::1] item_rows
+    cdef const float[::1] item_bias
+    cdef object users
+    cdef float[:, :, ::1] panels, sketch
+    cdef Py_ssize_t items
+
+    def __init__(self, const float[:, ::1] users, const float[::1] user_bias,
+                 const float[:, ::1] items, const float[::1] item_bias):
+        self.users, self.item_rows, self.item_bias = (users, user_bias), items, item_bias
+        self.user = Factors(&users[0, 0], &user_bias[0], users.shape[1])
+        self.item = Factors(&items[0, 0], &item_bias[0], items.shape[1])
+        self.items, self.panels, self.sketch = items.shape[0], None, None
+
+    def pack(self, bint sketch):
+        """Callers hold a lock: packing twice would free an array that a thread is reading."""
+        if self.panels is None:
+            self.panels = pack_items(self.item_rows, self.item_bias)
+        if sketch and self.sketch is None and self.item.p <= SKETCH_P:
+            self.sketch = sketch_items(self.item_rows, self.item_bias)
+
+    def score(self, const int32_t[::1] users, const int32_t[::1] items):
+        scores = np.empty(users.shape[0], np.float32)
+        cdef float[::1] out = scores
+        if users.shape[0]:
+            with nogil:
+                score_listed(self.user, self.item, &users[0], 1, &items[0], users.shape[0], &out[0])
+        return scores
+
+    cdef void score_tile(self, const int32_t* users, Py_ssize_t band, Py_ssize_t first,
+                         Py_ssize_t size, float* scores) noexcept nogil:
+        cdef const float* rows[BAND]
+        cdef float bias[BAND]
+        cdef const float* panel
+        cdef Py_ssize_t u, at, p = self.user.p
+        for u in range(BAND):
+            at = users[min(u, band - 1)]
+            rows[u], bias[u] = self.user.rows + at * p, self.user.bias[at]
+        for at from 0 <= at < size by PANEL:
+            panel = &self.panels[(first + at) // PANEL, 0, 0]
+            if band == 1:
+                score_panel(rows, bias, 1, panel, p, scores + at)
+            else:
+                score_panel(rows, bias, BAND, panel, p, scores + at)

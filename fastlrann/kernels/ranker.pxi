@@ -23,14 +23,16 @@ cdef inline void replace_worst(Entry* heap, Py_ssize_t size, Entry entry) noexce
 
 cdef inline void keep_best(Entry* heap, Py_ssize_t k, const float* scores, Py_ssize_t size,
                            Py_ssize_t first) noexcept nogil:
-    cdef vec bar = splat(heap[0].score)
     cdef Py_ssize_t at, n
+    cdef uint32_t bits
+    cdef float bar = heap[0].score
     for at from 0 <= at < size by PANEL:
-        if any_greater(vmax(vload(scores + at), vload(scores + at + LANES)), bar):
-            for n in range(at, at + PANEL):
-                if scores[n] > heap[0].score:
-                    replace_worst(heap, k, Entry(scores[n], first + n))
-            bar = splat(heap[0].score)
+        bits = panel_bits(scores + at, bar)
+        while bits:
+            n, bits = at + lowest_bit(bits), bits & (bits - 1)
+            if scores[n] > bar:
+                replace_worst(heap, k, Entry(scores[n], first + n))
+                bar = heap[0].score
 
 
 cdef inline void count_around(const float* scores, Py_ssize_t size, float target,
@@ -47,24 +49,22 @@ cdef inline void count_around(const float* scores, Py_ssize_t size, float target
 @cython.final
 cdef class Ranker:
     cdef Entry[:, ::1] heaps
-    cdef int64_t[::1] next_hidden, end_hidden
+    cdef int64_t[:, ::1] cursors  # each row's next place in `hidden`, and its end
     cdef const int32_t[::1] hidden
     cdef const int64_t[::1] target_starts
     cdef const float[::1] target_scores
     cdef int64_t[:, ::1] counts
     cdef bint counting, deep
 
-    def __init__(self, Py_ssize_t k, const int64_t[::1] starts, const int32_t[::1] hidden,
+    def __init__(self, Entry[:, ::1] heaps, const int64_t[::1] starts, const int32_t[::1] hidden,
                  const int32_t[::1] rows):
-        """Rank for `rows`, leaving out each one's sorted `hidden` items."""
+        """Rank for `rows` into `heaps`, leaving out each one's sorted `hidden` items."""
         cdef Py_ssize_t row, n
-        self.heaps = np.empty((rows.shape[0], k), ENTRY)
-        self.next_hidden = np.empty(rows.shape[0], np.int64)
-        self.end_hidden = np.empty(rows.shape[0], np.int64)
-        self.hidden = hidden
+        self.heaps, self.hidden = heaps, hidden
+        self.cursors = np.empty((rows.shape[0], 2), np.int64)
         for row in range(rows.shape[0]):
-            self.next_hidden[row], self.end_hidden[row] = starts[rows[row]], starts[rows[row] + 1]
-            for n in range(k):
+            self.cursors[row, 0], self.cursors[row, 1] = starts[rows[row]], starts[rows[row] + 1]
+            for n in range(heaps.shape[1]):
                 self.heaps[row, n] = Entry(-INFINITY, -1)
 
     def count(self, const int64_t[::1] starts, const float[::1] scores, int64_t[:, ::1] counts,
@@ -73,28 +73,22 @@ cdef class Ranker:
         self.target_starts, self.target_scores, self.counts = starts, scores, counts
         self.counting, self.deep = True, deep
 
-    def scan(self, const float[:, ::1] factors, const float[::1] user_bias,
-             const int32_t[::1] users, const float[:, :, ::1] panels, Py_ssize_t items):
+    def scan(self, Products products, const int32_t[::1] users):
         """Score the packed items for `users`, and rank them."""
         cdef float scores[BAND * TILE]
-        cdef const float* rows[BAND]
-        cdef float bias[BAND]
-        cdef Py_ssize_t first, size, top, band, u, at, p = factors.shape[1]
+        cdef Py_ssize_t first, size, top, band, u
+        cdef bint screened = users.shape[0] == 1 and not self.counting and products.sketch is not None
+        cdef Probe probe
         with nogil:
-            for first from 0 <= first < items by TILE:
-                size = min(<Py_ssize_t>TILE, items - first)
+            if screened:
+                aim_probe(&probe, products.user, users[0])
+            for first from 0 <= first < products.items by TILE:
+                size = min(<Py_ssize_t>TILE, products.items - first)
                 for top from 0 <= top < users.shape[0] by BAND:
                     band = min(<Py_ssize_t>BAND, users.shape[0] - top)
-                    for u in range(BAND):
-                        at = users[top + min(u, band - 1)]
-                        rows[u], bias[u] = &factors[at, 0], user_bias[at]
-                    for at from 0 <= at < size by PANEL:
-                        if band == 1:
-                            score_panel(rows, bias, 1, &panels[(first + at) // PANEL, 0, 0], p,
-                                        scores + at)
-                        else:
-                            score_panel(rows, bias, BAND, &panels[(first + at) // PANEL, 0, 0], p,
-                                        scores + at)
+                    if not (screened and screen_tile(products, &probe, first, size,
+                                                     self.heaps[0, 0].score, scores)):
+                        products.score_tile(&users[top], band, first, size, scores)
                     for u in range(band):
                         self.take_tile(top + u, scores + u * TILE, size, first)
 
@@ -110,8 +104,8 @@ cdef class Ranker:
                     memcpy(tile, &scores[starts[row] + first], size * sizeof(float))
                     self.take_tile(row, tile, size, first)
 
-    def best(self):
-        """Each row's entries, best first; the item is -1 where there were too few."""
+    def finish(self):
+        """Sort each row's entries, best first; the item is -1 where there were too few."""
         cdef Py_ssize_t row, size
         cdef Entry worst
         with nogil:
@@ -120,16 +114,15 @@ cdef class Ranker:
                     worst = self.heaps[row, 0]
                     replace_worst(&self.heaps[row, 0], size, self.heaps[row, size])
                     self.heaps[row, size] = worst
-        return self.heaps.base
 
     cdef void take_tile(self, Py_ssize_t row, float* scores, Py_ssize_t size,
                         Py_ssize_t first) noexcept nogil:
         cdef Entry* heap = &self.heaps[row, 0]
-        cdef Py_ssize_t at = self.next_hidden[row]
-        while at < self.end_hidden[row] and self.hidden[at] < first + size:
+        cdef Py_ssize_t at = self.cursors[row, 0]
+        while at < self.cursors[row, 1] and self.hidden[at] < first + size:
             scores[self.hidden[at] - first] = -INFINITY
             at += 1
-        self.next_hidden[row] = at
+        self.cursors[row, 0] = at
         while size % PANEL:
             scores[size] = -INFINITY
             size += 1

@@ -60,7 +60,7 @@ cdef class Sampler:
         self.home = schedule.groups * thread // threads
         self.home_end = schedule.groups * (thread + 1) // threads
         edges = np.asarray(schedule.edges)
-        largest = int((edges[:, schedule.groups] - edges[:, 0]).max())
+        largest = int((edges[:, schedule.groups] - edges[:, 0]).max(initial=1))
         self.schedule, self.pairwise, self.negatives = schedule, pairwise, negatives
         self.checked, self.run = checked and negatives > 0, min(run, largest)
         capacity = self.run * (1 if pairwise else 1 + negatives) + SLACK

@@ -36,7 +36,7 @@ cdef class Schedule:
 
     def __init__(self, Py_ssize_t size, const int64_t[::1] cuts, pool):
         """`cuts` gives the first sample of each user group, then the total."""
-        self.samples = np.empty(size, [("user", "i4"), ("slot", "i4"), ("value", "f4")])
+        self.samples = np.empty(size + 1, [("user", "i4"), ("slot", "i4"), ("value", "f4")])
         self.groups = len(cuts) - 1
         self.pool = np.array(pool, np.int32)
         self.moved, self.spare = np.empty((2, len(pool)), np.int32)

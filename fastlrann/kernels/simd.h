@@ -9,36 +9,39 @@
 #define OP(name) _mm512_##name
 typedef __m512 vec;
 #define GREATER(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
-#define any_greater(a, b) (GREATER(a, b) != 0)
+#define greater_bits(a, b) (unsigned)GREATER(a, b)
 #define if_greater(a, b, yes, no) _mm512_mask_blend_ps(GREATER(a, b), no, yes)
 #define ZIP(a, b, n) _mm512_permutex2var_ps(a, _mm512_add_epi32(_mm512_set1_epi32(n), \
     _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0)), b)
 #define zip_low(a, b) ZIP(a, b, 0)
 #define zip_high(a, b) ZIP(a, b, 8)
 #define as_exponent(a) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23))
+#define as_integer(a, shift) _mm512_cvtepi32_ps(_mm512_slli_epi32(_mm512_castps_si512(a), shift))
 #define mul_add _mm512_fmadd_ps
 #elif defined(__AVX2__)
 #define LANES 8
 #define OP(name) _mm256_##name
 typedef __m256 vec;
 #define GREATER(a, b) _mm256_cmp_ps(a, b, _CMP_GT_OQ)
-#define any_greater(a, b) (_mm256_movemask_ps(GREATER(a, b)) != 0)
+#define greater_bits(a, b) (unsigned)_mm256_movemask_ps(GREATER(a, b))
 #define if_greater(a, b, yes, no) _mm256_blendv_ps(no, yes, GREATER(a, b))
 #define ZIP(a, b, n) _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), n)
 #define zip_low(a, b) ZIP(a, b, 0x20)
 #define zip_high(a, b) ZIP(a, b, 0x31)
 #define as_exponent(a) _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23))
+#define as_integer(a, shift) _mm256_cvtepi32_ps(_mm256_slli_epi32(_mm256_castps_si256(a), shift))
 #define mul_add _mm256_fmadd_ps
 #else
 #define LANES 4
 #define OP(name) _mm_##name
 typedef __m128 vec;
-#define any_greater(a, b) (_mm_movemask_ps(_mm_cmpgt_ps(a, b)) != 0)
+#define greater_bits(a, b) (unsigned)_mm_movemask_ps(_mm_cmpgt_ps(a, b))
 #define if_greater(a, b, yes, no) \
     _mm_or_ps(_mm_and_ps(_mm_cmpgt_ps(a, b), yes), _mm_andnot_ps(_mm_cmpgt_ps(a, b), no))
 #define zip_low _mm_unpacklo_ps
 #define zip_high _mm_unpackhi_ps
 #define as_exponent(a) _mm_castsi128_ps(_mm_slli_epi32(_mm_castps_si128(a), 23))
+#define as_integer(a, shift) _mm_cvtepi32_ps(_mm_slli_epi32(_mm_castps_si128(a), shift))
 #define mul_add(a, b, c) _mm_add_ps(_mm_mul_ps(a, b), c)
 #endif
 
@@ -56,11 +59,13 @@ typedef __m128 vec;
 
 #define LANES 4
 typedef float32x4_t vec;
-#define any_greater(a, b) (vmaxvq_u32(vcgtq_f32(a, b)) != 0)
+static const uint32_t LANE_BITS[4] = {1, 2, 4, 8};
+#define greater_bits(a, b) vaddvq_u32(vandq_u32(vcgtq_f32(a, b), vld1q_u32(LANE_BITS)))
 #define if_greater(a, b, yes, no) vbslq_f32(vcgtq_f32(a, b), yes, no)
 #define zip_low vzip1q_f32
 #define zip_high vzip2q_f32
 #define as_exponent(a) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), 23))
+#define as_integer(a, shift) vcvtq_f32_s32(vshlq_n_s32(vreinterpretq_s32_f32(a), shift))
 #define mul_add(a, b, c) vfmaq_f32(c, a, b)
 #define vload vld1q_f32
 #define vstore vst1q_f32

@@ -15,10 +15,11 @@ cdef extern from "kernels/simd.h" nogil:
     vec vmax(vec a, vec b)
     vec mul_add(vec a, vec b, vec c)
     vec if_greater(vec a, vec b, vec yes, vec no)
-    bint any_greater(vec a, vec b)
+    uint32_t greater_bits(vec a, vec b)
     vec zip_low(vec a, vec b)
     vec zip_high(vec a, vec b)
     vec as_exponent(vec a)
+    vec as_integer(vec a, int shift)  # its bits, shifted left, read as a signed integer
 
 
 cdef inline float total(vec a) noexcept nogil:

@@ -73,8 +73,6 @@ class Factorization(Model):
     def fold_in(self, data: Any, *, threads: int | None = None) -> Self:
         recipe, threads = self._folding_recipe(), thread_count(threads)
         fold = plan_fold(self._seen, self.item_factors, data, recipe)
-        if not len(fold.seen.trained):
-            raise ValueError("the data has no positives (values above 0) to fold in")
         with Crew(threads) as crew:
             free = fold.free_users, fold.free_items
             trainer = FactorTrainer(fold.seen, fold.examples, recipe, self, crew, free)

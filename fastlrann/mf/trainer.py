@@ -46,7 +46,8 @@ class FactorTrainer:
             copies=5 if recipe.paper else 2,
             threads=crew.threads,
         )
-        pool = np.flatnonzero(self.items.active)
+        # Fixed items can all serve as negatives, even those that the model has no pairs for.
+        pool = np.flatnonzero(~self.items.unknown if free else self.items.active)
         groups = 1
         if not recipe.paper:
             examples = _lightened(examples)

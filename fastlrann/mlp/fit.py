@@ -118,7 +118,15 @@ def fit_mlp(
 
     deviation = 1 / plan.p if plan.paper else START_DEVIATION
     tables = starting_tables(
-        seen, plan, init, deviation=deviation, width=plan.p, copies=5, threads=threads, dtype=dtype
+        seen,
+        plan,
+        init,
+        deviation=deviation,
+        width=plan.p,
+        copies=5,
+        threads=threads,
+        dtype=dtype,
+        frozen=freeze,
     )
     if freeze and init is not None:
         for known, ids, table in zip(

@@ -40,10 +40,10 @@ class Recommendations:
 def flatten(
     asked: np.ndarray, best: np.ndarray, item_ids: np.ndarray, names: tuple[str, str]
 ) -> Recommendations:
-    found = best["item"] >= 0
-    entries = best[found]
+    items = best["item"]
+    found = items >= 0
     owners = asked[found.nonzero()[0]]
-    return Recommendations(owners, item_ids[entries["item"]], entries["score"].copy(), names)
+    return Recommendations(owners, item_ids.take(items[found]), best["score"][found], names)
 
 
 def best_items(
@@ -62,7 +62,8 @@ def best_items(
         candidates = item_sets(candidates, seen, asked, strict=True)
     hidden_rows = rows
     strangers = rows < 0
-    if exclude is not None or strangers.any():
+    has_strangers = np.count_nonzero(strangers) > 0
+    if exclude is not None or has_strangers:
         hidden, hidden_rows = hidden.take(rows), np.arange(len(rows), dtype=np.int32)
         excluded = item_sets([] if exclude is None else exclude, seen, asked, strict=False)
         if isinstance(excluded, Pairs):
@@ -74,7 +75,7 @@ def best_items(
                 np.arange(scorer.items, dtype=np.int32) if candidates is None else candidates
             )
             candidates = np.setdiff1d(everything, excluded, assume_unique=True)
-    if hidden_rows is rows or not strangers.any():
+    if not has_strangers:
         return rank(scorer, rows, k, hidden, hidden_rows, threads, candidates).best
 
     zeros = np.zeros((scorer.items, 1))

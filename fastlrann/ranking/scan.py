@@ -77,10 +77,10 @@ def _rank_all(
     targets: Pairs | None,
     deep: bool,
 ) -> Ranking:
-    def work(part: slice, k: int, wanted: Targets | None) -> np.ndarray:
-        ranker = kernels.Ranker(k, hidden.starts, hidden.items, hidden_rows[part])
+    def work(part: slice, best: np.ndarray, wanted: Targets | None) -> None:
+        ranker = kernels.Ranker(best, hidden.starts, hidden.items, hidden_rows[part])
         scorer.feed(ranker, users[part], wanted)
-        return ranker.best()
+        ranker.finish()
 
     with scorer.running():
         parts = slices(len(users), scorer.batch_size())
@@ -101,23 +101,22 @@ def _rank_lists(
     target_scores = scores[:0] if targets is None else scores[lists.locate(targets)]
     nothing = Pairs.empty((1, 0))
 
-    def work(part: slice, k: int, wanted: Targets | None) -> np.ndarray:
+    def work(part: slice, best: np.ndarray, wanted: Targets | None) -> None:
         starts = lists.starts[part.start : part.stop + 1]
-        ranker = kernels.Ranker(k, nothing.starts, nothing.items, np.zeros_like(users[part]))
+        ranker = kernels.Ranker(best, nothing.starts, nothing.items, np.zeros_like(users[part]))
         if wanted and targets is not None:
             wanted.attach(ranker, target_scores[targets.starts[part.start] :])
         ranker.take(scores, starts)
-        best = ranker.best()
+        ranker.finish()
         found = best["item"] >= 0
         best["item"][found] = lists.items[(best["item"] + starts[:-1, None])[found]]
-        return best
 
     k = min(k, int(lists.counts().max(initial=1)))
     return _in_batches(work, slices(len(users), 512), k, threads, targets, deep)
 
 
 def _in_batches(
-    work: Callable[[slice, int, Targets | None], np.ndarray],
+    work: Callable[[slice, np.ndarray, Targets | None], None],
     parts: list[slice],
     k: int,
     threads: int,
@@ -137,7 +136,7 @@ def _in_batches(
             starts = targets.starts[part.start : part.stop + 1]
             span = slice(starts[0], starts[-1])
             wanted = Targets(starts - starts[0], targets.items[span], counts[span], deep)
-        best[part] = work(part, k, wanted)
+        work(part, best[part], wanted)
 
     parallel_map(run, parts, threads)
     return Ranking(best, counts)

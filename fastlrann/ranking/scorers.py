@@ -1,8 +1,8 @@
 """The two ways in which a model hands its scores to a ranker."""
 
+import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,21 +58,11 @@ class DotScorer(Scorer):
             np.ascontiguousarray(array, np.float32)
             for array in (users, user_bias, items, item_bias)
         ]
-        self.items = len(items)
-
-    @cached_property
-    def _panels(self) -> np.ndarray:
-        return kernels.pack_items(self._arrays[2], self._arrays[3])
-
-    def running(self) -> AbstractContextManager[None]:
-        _ = self._panels  # before the threads start, or each would pack its own
-        return nullcontext()
+        self.items, self._products = len(items), kernels.Products(*self._arrays)
+        self._packing, self._lone_users = threading.Lock(), 0
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        scores = np.empty(len(users), np.float32)
-        user_factors, user_bias, item_factors, item_bias = self._arrays
-        kernels.score_pairs(user_factors, user_bias, item_factors, item_bias, users, items, scores)
-        return scores
+        return self._products.score(users, items)
 
     def restricted(self, subset: np.ndarray) -> "DotScorer":
         users, user_bias, items, item_bias = self._arrays
@@ -84,7 +74,12 @@ class DotScorer(Scorer):
     def feed(self, ranker: Any, users: np.ndarray, targets: Targets | None) -> None:
         if targets:
             targets.attach(ranker, self.pairs(users[targets.owners], targets.items))
-        ranker.scan(self._arrays[0], self._arrays[1], users, self._panels, self.items)
+        with self._packing:
+            # A sketch of the items repays its making once lone users keep coming, if the items
+            # do not fit in a core's own cache.
+            self._lone_users += len(users) == 1
+            self._products.pack(self._lone_users > 4 and self._arrays[2].nbytes > 2**19)
+        ranker.scan(self._products, users)
 
 
 class RowScorer(Scorer):

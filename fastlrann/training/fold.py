@@ -26,6 +26,8 @@ def plan_fold(old: Seen, item_factors: np.ndarray, data: Any, recipe: Recipe) ->
     counts_add_up = recipe.weights != "none" and recipe.pairwise and data.kind == "count"
     seen = old.updated(new, add_values=counts_add_up)
 
+    if not len(seen.trained):
+        raise ValueError("neither the model nor the new data has any positives to learn from")
     free_users = new.trained.counts() > 0
     free_items = new.trained.item_counts() > 0
     free_items[: len(item_factors)] &= ~item_factors.any(axis=1)

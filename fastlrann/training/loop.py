@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
+
 from fastlrann._checks import whole
 from fastlrann._progress import progress_bar
 from fastlrann.data.seen import Seen
@@ -71,7 +73,10 @@ class Loop(Generic[M]):
                     if self.patience and score > best_score:
                         best, best_epoch, best_score = model, epoch, score
                 advance(1, f"loss {record['loss']:.4g}")
-                stopped = self.callback is not None and self.callback(epoch, model)
+                answer = self.callback and self.callback(epoch, model)
+                stopped = (
+                    answer is True or answer is np.True_
+                )  # not what a logger happens to return
                 impatient = self.patience and epoch - best_epoch >= self.patience
                 if stopped or impatient or trainer.converged:
                     break

@@ -58,6 +58,7 @@ def starting_tables(
     copies: int,
     threads: int,
     dtype: Any = np.float32,
+    frozen: bool = False,
 ) -> tuple[Table, Table]:
     """`copies` is how many arrays of the factors' size the fit will hold."""
     users, items = seen.shape
@@ -96,6 +97,7 @@ def starting_tables(
             # Zero factors mark a row that `init` knew nothing about; it starts afresh if it can.
             table.inherited = (rows >= 0) & np.asarray(factors.any(axis=1))[rows]
             copied = table.inherited | ((rows >= 0) & ~table.active)
-            table.rows[copied, : recipe.p] = factors[rows[copied]]
             table.bias[copied] = bias[rows[copied]]
+            copied = rows >= 0 if frozen else copied
+            table.rows[copied, : recipe.p] = factors[rows[copied]]
     return tables[0], tables[1]

@@ -1,0 +1,112 @@
+# Upper bounds on scores, from a copy of the items at a byte a factor.
+#
+# Ranking for one user is limited by memory, and the copy is a quarter of the size. Only the items
+# whose bound could enter the list are then scored exactly, so the result does not change.
+# A 32-bit word holds four factors: the nth is the word shifted left by n bytes, as an integer.
+
+cdef enum:
+    SKETCH_P = 1024  # beyond it, the bounds are too loose to help
+    MOST_HOPEFUL = 64
+
+
+cdef inline double rounding_share(Py_ssize_t p) noexcept nogil:
+    """Covers the float32 rounding of a score and of its bound, relative to their terms."""
+    return (p + 8) / 4194304.0
+
+
+cdef sketch_items(const float[:, ::1] factors, const float[::1] bias):
+    """Panels with a row each for the bias, the unit and the error's length, then the words."""
+    cdef Py_ssize_t item, k, word, byte, p = factors.shape[1], words = (p + 3) // 4
+    packed = aligned_zeros(((factors.shape[0] + PANEL - 1) // PANEL, 3 + words, PANEL))
+    cdef float[:, :, ::1] panels = packed
+    cdef uint32_t[:, :, ::1] bits = packed.view(np.uint32)
+    cdef double value, length, error, decoded, slack = rounding_share(p)
+    cdef float unit
+    cdef uint32_t code
+    for item in range(factors.shape[0]):
+        unit, length, error = 1e-20, 0, 0
+        for k in range(p):
+            unit = max(unit, fabsf(factors[item, k]) / 126)
+        for word in range(words):
+            code = 0
+            for byte in range(3, -1, -1):  # last factor first, as it blurs the one before it
+                k = 4 * word + byte
+                value = factors[item, k] if k < p else 0
+                code >>= 8
+                code |= <uint32_t><int32_t>floor(value / unit - code / 16777216.0 + 0.5) << 24
+                decoded = <int32_t>code / 16777216.0 * unit
+                length += value * value
+                error += (decoded - value) * (decoded - value)
+            bits[item // PANEL, 3 + word, item % PANEL] = code
+        panels[item // PANEL, 0, item % PANEL] = bias[item] + slack * fabsf(bias[item]) + 1e-25
+        panels[item // PANEL, 1, item % PANEL] = unit / 16777216.0
+        panels[item // PANEL, 2, item % PANEL] = sqrt(error) + slack * sqrt(length)
+    return packed
+
+
+cdef inline void bound_panel(const float* user, float bias, float length, const float* panel,
+                             Py_ssize_t words, float* bounds) noexcept nogil:
+    cdef vec sums[8]
+    cdef vec code
+    cdef Py_ssize_t n, word, half
+    cdef const float* row
+    for n in range(8):
+        sums[n] = splat(0)
+    for word in range(words):
+        prefetch_row(panel + (word + 16) * PANEL, PANEL)
+        for half in range(2):
+            code, n = vload(panel + (3 + word) * PANEL + half * LANES), 4 * half
+            sums[n] = mul_add(splat(user[4 * word]), as_integer(code, 0), sums[n])
+            sums[n + 1] = mul_add(splat(user[4 * word + 1]), as_integer(code, 8), sums[n + 1])
+            sums[n + 2] = mul_add(splat(user[4 * word + 2]), as_integer(code, 16), sums[n + 2])
+            sums[n + 3] = mul_add(splat(user[4 * word + 3]), as_integer(code, 24), sums[n + 3])
+    for half in range(2):
+        n, row = 4 * half, panel + half * LANES
+        code = vadd(vadd(sums[n], sums[n + 1]), vadd(sums[n + 2], sums[n + 3]))
+        code = mul_add(code, vload(row + PANEL), vadd(vload(row), splat(bias)))
+        vstore(bounds + half * LANES, mul_add(splat(length), vload(row + 2 * PANEL), code))
+
+
+cdef struct Probe:
+    int32_t user
+    float bias, length           # both rounded up
+    float factors[SKETCH_P + 4]  # padded with zeros to whole words
+
+
+cdef void aim_probe(Probe* probe, Factors side, int32_t user) noexcept nogil:
+    cdef double squares = 0
+    cdef Py_ssize_t k
+    for k in range(side.p + 4):
+        probe.factors[k] = side.rows[user * side.p + k] if k < side.p else 0
+        squares += <double>probe.factors[k] * probe.factors[k]
+    probe.user, probe.length = user, sqrt(squares) * 1.001
+    probe.bias = side.bias[user] + rounding_share(side.p) * fabsf(side.bias[user])
+
+
+cdef bint screen_tile(Products products, Probe* probe, Py_ssize_t first, Py_ssize_t size, float bar,
+                      float* scores) noexcept nogil:
+    """Write each score that is above `bar`, and something no higher than `bar` for the rest.
+
+    Gives up, and returns False, where too many would need their exact score.
+    """
+    cdef int32_t hopeful[MOST_HOPEFUL + PANEL]
+    cdef float exact[MOST_HOPEFUL + PANEL]
+    cdef Py_ssize_t at, n, count = 0, words = products.sketch.shape[1] - 3
+    cdef const float* panel = &products.sketch[first // PANEL, 0, 0]
+    cdef uint32_t bits
+    for at from 0 <= at < size by PANEL:
+        bound_panel(probe.factors, probe.bias, probe.length, panel, words, scores + at)
+        panel += (3 + words) * PANEL
+        bits = panel_bits(scores + at, bar)
+        while bits:
+            n, bits = first + at + lowest_bit(bits), bits & (bits - 1)
+            if n < first + size:
+                prefetch_row(products.item.rows + n * products.item.p, products.item.p)
+                hopeful[count] = n
+                count += 1
+        if count > MOST_HOPEFUL:
+            return False
+    score_listed(products.user, products.item, &probe.user, 0, hopeful, count, exact)
+    for n in range(count):
+        scores[hopeful[n] - first] = exact[n]
+    return True
