@@ -162,7 +162,7 @@ def threads(results):
             "Estimate",
             "Groups",
             "One thread",
-            "Set-up",
+            "Serial set-up",
             "16 threads: epoch, fit",
             "64 threads: epoch, fit",
         ],

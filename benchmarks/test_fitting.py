@@ -33,7 +33,7 @@ def plain_contest(data, p):
 @plain_cases
 def test_plain_bpr(timed, data, p):
     (train, test), (contest, epochs) = SPLITS[data](), plain_contest(data, p)
-    matrix = train.to_csr()  # the peers' input, so that no conversion is cached
+    matrix = train.to_csr()  # the peers' input
 
     def quality(model):
         return ndcg(

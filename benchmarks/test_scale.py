@@ -11,7 +11,7 @@ import real_data
 import fastlrann as fl
 from benchmarks import OURS
 from benchmarks.peers import Peers, ndcg, seconds
-from fastlrann._threads import usable_cores
+from fastlrann._threads import Crew, usable_cores
 from fastlrann.mf.defaults import default_settings
 from fastlrann.mf.trainer import FactorTrainer
 
@@ -40,9 +40,7 @@ def contest(millions):
 def test_fit(timed, millions):
     train, test = synthetic(millions)
 
-    def fit():
-        vars(train).pop("_positives", None)  # so that each call pays for its own set-up
-        return fl.fit_bpr(train, 32, negatives=1, epochs=EPOCHS)
+    fit = partial(fl.fit_bpr, train, 32, negatives=1, epochs=EPOCHS)
 
     model = timed(
         contest(millions),
@@ -109,19 +107,24 @@ def test_estimated_speed_up(timed, monkeypatch, data):
         seen["between"] = seconds(lambda: (trainer.begin(number), trainer.end()))
         return seen["loss"]
 
-    def fit():
-        vars(train).pop("_positives", None)
-        return fl.fit_bpr(train, 32, threads=1, epochs=1)
+    def mapped(crew, function, tasks):
+        results = []
+        shared.append((seconds(lambda: results.extend(map(function, tasks))), len(tasks)))
+        return results
 
+    fit, shared = partial(fl.fit_bpr, train, 32, threads=1, epochs=1), []
+    monkeypatch.setattr(Crew, "map", mapped)  # the parts of the set-up that threads would share
     monkeypatch.setattr(FactorTrainer, "epoch", watched)
     whole = timed(data, OURS, partial(seconds, fit), rounds=1, table="threads")
-    epochs = default_settings("log-sigmoid", train._positives, None)["epochs"]
-    set_up, work = whole - seen["epoch"], seen["epoch"] - seen["between"]
+    epochs = default_settings("log-sigmoid", train._positives(), None)["epochs"]
+    set_up = whole - seen["epoch"] - sum(time for time, _ in shared)
+    work = seen["epoch"] - seen["between"]
 
     def total(threads):
         share = makespan(seen["blocks"].tolist(), threads) / seen["blocks"].sum()
         waking = 30e-6 * (min(threads, len(seen["blocks"])) - 1)
-        return share, set_up + epochs * (seen["between"] + waking + work * share)
+        preparing = set_up + sum(time * -(-tasks // threads) / tasks for time, tasks in shared)
+        return share, preparing + epochs * (seen["between"] + waking + work * share)
 
     timed.notes.update(groups=len(seen["blocks"]), set_up=set_up, one_thread=total(1)[1])
     timed.notes["speed_ups"] = {n: (1 / total(n)[0], total(1)[1] / total(n)[1]) for n in (16, 64)}

@@ -115,7 +115,7 @@ class HeldOut:
         self.unknown = len(given) - len(self.cells)
         self.ranking = self.metrics != ["rmse"]
 
-        pairs = self.cells._positives if self.ranking else self.cells._pairs(valued=False)
+        pairs = self.cells._positives() if self.ranking else self.cells._pairs(valued=False)
         fresh = pairs.without(seen.positives if self.ranking else seen.trained)
         self.leaked = len(pairs) - len(fresh)
         self.dropped_leaks = exclude_seen and self.ranking

@@ -7,6 +7,7 @@ from scipy import sparse
 from zoo import pair_set, pairs
 
 import fastlrann as fl
+from fastlrann.data.pairs import Pairs
 
 from_frame = fl.Interactions.from_frame
 
@@ -85,6 +86,13 @@ def test_a_damaged_sparse_matrix_is_refused(part, value):
     getattr(matrix, part)[1] = value
     with pytest.raises(ValueError, match=r"damaged|index"):
         fl.fit_bpr(matrix)
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 4))), st.integers(1, 9))
+def test_pairs_sort_and_merge_in_pieces(monkeypatch, cells, piece):
+    monkeypatch.setattr("fastlrann.data.pairs._SORTED_AT_ONCE", piece)
+    built = Pairs.pattern(*np.array(cells, np.int32).reshape(-1, 2).T, (7, 5), threads=2)
+    assert list(zip(built.users(), built.items, strict=True)) == sorted(set(cells))
 
 
 def test_liked_and_binarize():

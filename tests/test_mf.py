@@ -64,11 +64,14 @@ def test_bad_settings_are_named(ratings, fit, options):
 @pytest.mark.parametrize("fit", GRADIENT_FITS)
 @pytest.mark.parametrize("weights", [True, "linear", "array"])
 def test_ten_plays_count_for_more_than_one(fit, weights):
-    rows = [(u, i, 10 if i == u % 2 else 1) for u in range(40) for i in (0, 1)]
-    data = pairs(*rows, *[(40 + i, 2 + i, 1) for i in range(8)])
-    model = fit(data, weights=data.values if weights == "array" else weights, epochs=100, l2=0.03)
-    users = np.arange(40)
-    assert np.mean(model.predict(users, users % 2) > model.predict(users, 1 - users % 2)) > 0.9
+    rows = [(user, item, plays) for user in range(40) for item, plays in ((0, 1), (1, 10))]
+    data = pairs(*rows, *[(40 + n, 2 + n, 1) for n in range(8)])
+
+    def gap(weights):
+        model = fit(data, weights=weights, epochs=100)
+        return np.mean(model.predict(range(40), 1) - model.predict(range(40), 0))
+
+    assert gap(data.values if weights == "array" else weights) > 0.1 + abs(gap(None))
 
 
 def test_one_huge_weight_does_not_diverge(ratings):

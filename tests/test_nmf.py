@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -62,11 +64,12 @@ def objective(matrix, users, items, l2):
 
 def clarabel(goal, x, order):
     constraints = [x >= 0, *(x[c.a] >= c.ratio * x[c.b] for c in order)]
-    tight = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-12}
-    try:
-        return cp.Problem(cp.Minimize(goal), constraints).solve(cp.CLARABEL, **tight)
-    except cp.SolverError:  # equalities leave an interior-point method no interior
+    problem = cp.Problem(cp.Minimize(goal), constraints)
+    with suppress(cp.SolverError):
+        problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
+    if problem.status != cp.OPTIMAL:  # equalities can leave an interior-point method no interior
         reject()
+    return problem.value
 
 
 @settings(max_examples=300)
@@ -105,7 +108,12 @@ def test_the_projection_matches_clarabel_cold_and_warm(seed, shape):
         project(compiled, weights[rows], (weights * target)[rows], multipliers, ours)
         x = cp.Variable(size)
         clarabel(weights @ cp.square(x - target), x, order)
-        np.testing.assert_allclose(ours, x.value[rows], atol=1e-6)
+        mine, theirs = (weights[rows] @ (y - target[rows]) ** 2 for y in (ours, x.value[rows]))
+        assert mine == pytest.approx(theirs, abs=1e-6) and mine <= theirs + 1e-8
+        # Where Clarabel stops short of our objective, its point may be this much further off.
+        shortfall = np.sqrt(max(0, theirs - mine) / weights.min())
+        np.testing.assert_allclose(ours, x.value[rows], atol=1e-6 + shortfall)
+        assert_holds(order, np.bincount(rows, ours, size), 1e-12)
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")

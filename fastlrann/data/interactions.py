@@ -1,7 +1,6 @@
 """The data that every model learns from."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -246,13 +245,17 @@ class Interactions:
             times=None if self.times is None else self.times[which],
         )
 
-    def _pairs(self, which: np.ndarray | None = None, *, valued: bool = True) -> Pairs:
-        part = self if which is None or which.all() else self._select(which)
-        return Pairs.build(part._rows, part._cols, part.values if valued else None, self.shape)
+    def _pairs(
+        self, which: np.ndarray | None = None, *, valued: bool = True, threads: int = 1
+    ) -> Pairs:
+        kept = slice(None) if which is None or which.all() else which
+        rows, cols = self._rows[kept], self._cols[kept]
+        if valued:
+            return Pairs.build(rows, cols, self.values[kept], self.shape)
+        return Pairs.pattern(rows, cols, self.shape, threads)
 
-    @cached_property
-    def _positives(self) -> Pairs:
-        return self._pairs(self.values > 0, valued=False)
+    def _positives(self, threads: int = 1) -> Pairs:
+        return self._pairs(self.values > 0, valued=False, threads=threads)
 
     def _aligned(self, users: Ids, items: Ids) -> Self:
         """The same data numbered by other ids, without the pairs that those lack."""

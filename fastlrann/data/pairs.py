@@ -7,6 +7,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from fastlrann._threads import parallel_map, slices
+
+_SORTED_AT_ONCE = 2**19
+
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(counts) + 1, np.int64)
@@ -35,11 +39,38 @@ class Pairs:
     def build(
         cls, users: np.ndarray, items: np.ndarray, values: np.ndarray | None, shape: tuple[int, int]
     ) -> Self:
-        cells = np.ones(len(users), bool) if values is None else values
-        matrix = sparse.csr_array((cells, (users, items)), shape=shape)
+        if values is None:
+            return cls.pattern(users, items, shape)
+        matrix = sparse.csr_array((values, (users, items)), shape=shape)
         matrix.sum_duplicates()
         starts, columns = matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32)
-        return cls(starts, columns, None if values is None else matrix.data, shape[1])
+        return cls(starts, columns, matrix.data, shape[1])
+
+    @classmethod
+    def pattern(
+        cls, users: np.ndarray, items: np.ndarray, shape: tuple[int, int], threads: int = 1
+    ) -> Self:
+        """Pairs without values. Sorts pieces of the input, then merges them by range of users."""
+        parts = slices(len(users), _SORTED_AT_ONCE) or [slice(0)]
+        cuts = np.linspace(0, shape[0], len(parts) + 1).astype(np.int64)
+
+        def sort(part: slice) -> list[np.ndarray]:
+            keys = pair_keys(users[part], items[part])
+            keys.sort()
+            return np.split(keys, np.searchsorted(keys, cuts[1:-1] << 32))
+
+        def merge(n: int) -> tuple[np.ndarray, np.ndarray]:
+            found = [piece[n] for piece in pieces if len(piece[n])] or [pieces[0][n]]
+            keys = found[0] if len(found) == 1 else np.sort(np.concatenate(found))
+            if (repeated := keys[1:] == keys[:-1]).any():
+                keys = np.delete(keys, np.flatnonzero(repeated))
+            starts = np.searchsorted(keys, np.arange(cuts[n], cuts[n + 1] + 1) << 32)
+            return np.diff(starts), keys.astype(np.int32)
+
+        pieces = parallel_map(sort, parts, threads)
+        counts, columns = zip(*parallel_map(merge, range(len(parts)), threads), strict=True)
+        pieces.clear()
+        return cls(starts_of(np.concatenate(counts)), np.concatenate(columns), None, shape[1])
 
     @classmethod
     def empty(cls, shape: tuple[int, int]) -> Self:

@@ -112,7 +112,8 @@ def complete(
         with closing(workers):
             outcomes = _Campaign(grid, splits, folder, workers, jobs).run(progress)
         users, items = data.shape
-        about = f"{data.name or 'your data'}: {users:,} users, {items:,} items, {len(data):,} {data.kind}s"
+        size = f"{users:,} users, {items:,} items, {len(data):,} {data.kind}s"
+        about = f"{data.name or 'your data'}: {size}"
         findings = Findings(grid, about, str(identity["data"]), outcomes)
         write_report(findings, path)
     return findings, path

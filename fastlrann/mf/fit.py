@@ -151,7 +151,7 @@ def _fit(
 ) -> Factorization:
     threads, p = thread_count(threads), resolve_p(p, init)
     sampled = negatives is not None and whole("negatives", negatives, 0) > 0
-    seen = examples_of(as_interactions(data), loss, sampled, weights)
+    seen = examples_of(as_interactions(data), loss, sampled, weights, threads)
     require_signal(seen, loss, sampled)
     paper = recipe == "paper"
     defaults = paper_settings(loss) if paper else default_settings(loss, seen.trained, negatives)

@@ -85,7 +85,7 @@ def fit_mlp(
     if flag("freeze", freeze) and init is None:
         raise ValueError("freeze=True needs pretrained embeddings; pass init=")
     sampled = negatives is not None and whole("negatives", negatives, 0) > 0
-    seen = examples_of(as_interactions(data), loss, sampled, weights)
+    seen = examples_of(as_interactions(data), loss, sampled, weights, threads)
     require_signal(seen, loss, sampled)
     plan = Recipe.filled(
         recipe,

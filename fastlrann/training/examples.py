@@ -16,7 +16,9 @@ def weight_rule(weights: Any) -> str:
     return weights if isinstance(weights, str) else "linear"
 
 
-def examples_of(data: Interactions, loss: str, sampled: bool, weights: Any) -> Seen:
+def examples_of(
+    data: Interactions, loss: str, sampled: bool, weights: Any, threads: int = 1
+) -> Seen:
     """A trained pair's value has the sign of its label, and the size that its weight comes from."""
     values = data.values
     if loss == "bce":
@@ -27,11 +29,11 @@ def examples_of(data: Interactions, loss: str, sampled: bool, weights: Any) -> S
                 "data.binarize() for ratings, or negatives=8 to treat every interaction as positive"
             )
     elif weight_rule(weights) == "none":
-        return Seen.of(data, data._positives)
+        return Seen.of(data, data._positives(threads))
 
     if weight_rule(weights) == "none":
         if values.min(initial=1) > 0:
-            return Seen.of(data, data._positives)
+            return Seen.of(data, data._positives(threads))
         sizes: Any = np.float32(1)
     elif isinstance(weights, str | bool):
         sizes = np.where(values > 0, values, 1)
