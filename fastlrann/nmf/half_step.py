@@ -1,7 +1,5 @@
 """Improve one factor while the other stands still. The same code serves users and items."""
 
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from fastlrann.nmf.graph import compile_order
 
 _BLOCK = 248  # rows solved together; not a power of two, which would collide in the cache
 _SWEEPS = 8
+_MOST_ROUNDS = 1250
 
 
 class Matrix:
@@ -34,10 +33,6 @@ class Matrix:
             )
             self.array = self.pairs.to_csr()
         self.shape = self.array.shape
-
-    @cached_property
-    def empty_rows(self) -> np.ndarray:
-        return np.empty(0, int) if self.complete else np.flatnonzero(self.pairs.counts() == 0)
 
 
 class HalfStep:
@@ -63,69 +58,69 @@ class HalfStep:
         rows = np.flatnonzero(free).astype(np.int32)
         block = _BLOCK if matrix.complete else max(1, min(_BLOCK, 2**21 // p**2))
         self.blocks = [rows[part] for part in slices(len(rows), block)]
+        self.empty_places = np.empty(0, np.intp)
         if not matrix.complete:
+            self.empty_places = np.flatnonzero(matrix.pairs.counts()[self.tied] == 0)
             size = 8 * p * p * len(self.tied)
             require_memory(size, f"Constraining {len(self.tied):,} rows at p={p}", "Lower p")
 
     def improve(self, factors: np.ndarray, other: np.ndarray) -> float:
         """Update `factors` in place. Returns the objective, less the terms that lack them."""
-        return self._run(factors, other, self._few_sweeps)
+        return self._run(factors, other, until_still=False)
 
     def solve(self, factors: np.ndarray, other: np.ndarray) -> float:
         """As `improve`, until nothing moves."""
-        return self._run(factors, other, self._until_still)
+        return self._run(factors, other, until_still=True)
 
-    def _few_sweeps(self, sweep: Callable[[int], None], x: np.ndarray, tied: bool) -> None:
-        # A sweep of a large general graph costs as much as the rest of an iteration.
-        sweep(max(1, min(_SWEEPS, 4000 // (1 + self.multipliers.shape[1]))) if tied else _SWEEPS)
-
-    def _until_still(self, sweep: Callable[[int], None], x: np.ndarray, tied: bool) -> None:
-        for _ in range(500):
-            before = x.copy()
-            sweep(20)
-            if np.all(np.abs(x - before) <= 1e-10 * x.max(axis=0)):
-                break
-
-    def _run(self, factors: np.ndarray, other: np.ndarray, policy: Any) -> float:
-        matrix, p = self.matrix, self.p
-        shared = (other.T @ other)[:, :, None].copy() if matrix.complete else None
+    def _run(self, factors: np.ndarray, other: np.ndarray, until_still: bool) -> float:
+        shared = (other.T @ other)[:, :, None].copy() if self.matrix.complete else None
         damping = 1e-12 * float(np.vdot(other, other)) / other.size or 1.0
 
-        def equations(rows: np.ndarray, crew: Crew) -> tuple[np.ndarray, np.ndarray]:
-            gram = np.zeros((p, p, len(rows))) if shared is None else shared
-            targets = np.empty((p, len(rows)))
-
-            def fill(part: slice) -> None:
-                some = rows[part]
-                if shared is None:
-                    cells = matrix.pairs.starts, matrix.pairs.items, matrix.pairs.values
-                    sweeps.normal_equations(*cells, other, some, gram, targets, part.start)
-                else:  # a run of rows is a view, where a list of them would be a copy
-                    run = some[-1] - some[0] == len(some) - 1
-                    targets[:, part] = (
-                        matrix.array[slice(some[0], some[-1] + 1) if run else some] @ other
-                    ).T
-
-            crew.map(fill, slices(len(rows), _BLOCK))
-            return gram, targets
-
-        def update(rows: np.ndarray, tied: bool = False) -> float:
-            gram, targets = equations(rows, self.crew if tied else Crew(1))
+        def update(rows: np.ndarray) -> float:
+            tied = rows is self.tied
+            gram, targets = self._equations(rows, other, shared, self.crew if tied else Crew(1))
             x = np.ascontiguousarray(factors[rows].T)
+            if tied:  # a row without cells then takes the least that it may
+                x[:, self.empty_places] = 0
             problem = gram, targets, x, self.l2, damping
-            if tied:
-                if not matrix.complete:  # a row without cells then takes the least that it may
-                    x[:, np.isin(rows, matrix.empty_rows)] = 0
-                policy(
-                    lambda n: sweeps.ordered_sweeps(*problem, n, self.order, self.multipliers),
-                    x,
-                    True,
-                )
-            else:
-                policy(lambda n: sweeps.free_sweeps(*problem, n), x, False)
+            for _ in range(_MOST_ROUNDS if until_still else 1):
+                before = x.copy() if until_still else x
+                if tied:
+                    self._ordered_sweeps(problem)
+                else:
+                    sweeps.free_sweeps(*problem, _SWEEPS)
+                if until_still and np.all(np.abs(x - before) <= 1e-11 * x.max(axis=0)):
+                    break
             factors[rows] = x.T
             return float(sweeps.objective(gram, targets, x, self.l2))
 
-        return sum(self.crew.map(update, self.blocks)) + (
-            update(self.tied, True) if len(self.tied) else 0
-        )
+        total = sum(self.crew.map(update, self.blocks))
+        return total + update(self.tied) if len(self.tied) else total
+
+    def _equations(
+        self, rows: np.ndarray, other: np.ndarray, shared: np.ndarray | None, crew: Crew
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' Gram matrices and targets."""
+        matrix = self.matrix
+        gram = np.zeros((self.p, self.p, len(rows))) if shared is None else shared
+        targets = np.empty((self.p, len(rows)))
+
+        def fill(part: slice) -> None:
+            some = rows[part]
+            if shared is None:
+                cells = matrix.pairs.starts, matrix.pairs.items, matrix.pairs.values
+                sweeps.normal_equations(*cells, other, some, gram, targets, part.start)
+            elif some[-1] - some[0] == len(some) - 1:  # a view, where a list would make a copy
+                targets[:, part] = (matrix.array[some[0] : some[-1] + 1] @ other).T
+            else:
+                targets[:, part] = (matrix.array[some] @ other).T
+
+        crew.map(fill, slices(len(rows), _BLOCK))
+        return gram, targets
+
+    def _ordered_sweeps(self, problem: tuple[Any, ...]) -> None:
+        # One sweep of a large general graph costs as much as the rest of an iteration.
+        count = max(1, min(_SWEEPS, 4000 // (1 + self.multipliers.shape[1])))
+        between_interrupts = max(1, 20_000 // len(self.tied))
+        for part in slices(count * self.p, between_interrupts):
+            sweeps.ordered_steps(*problem, part.start, part.stop, self.order, self.multipliers)

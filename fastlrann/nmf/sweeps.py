@@ -89,15 +89,16 @@ def free_sweeps(
 
 
 @jit()
-def ordered_sweeps(
-    gram: np.ndarray, targets: np.ndarray, x: np.ndarray, l2: float, damping: float, sweeps: int,
-    order: Order, multipliers: np.ndarray,
+def ordered_steps(
+    gram: np.ndarray, targets: np.ndarray, x: np.ndarray, l2: float, damping: float,
+    first: int, end: int, order: Order, multipliers: np.ndarray,
 ) -> None:  # fmt: skip
+    """Step n of a run of sweeps updates component n % p."""
     weight, pull = np.empty(x.shape[1]), np.empty(x.shape[1])
-    for _ in range(sweeps):
-        for k in range(len(x)):
-            aim(gram, targets, x, k, l2, damping, weight, pull)
-            project(order, weight, pull, multipliers[k], x[k])
+    for step in range(first, end):
+        k = step % len(x)
+        aim(gram, targets, x, k, l2, damping, weight, pull)
+        project(order, weight, pull, multipliers[k], x[k])
 
 
 @jit(fastmath={"reassoc", "contract"})
