@@ -270,3 +270,8 @@ def test_the_transformer_takes_column_names():
     transformer = OrderedNMF(item_order=[AtLeast("c", "a", 2)])
     assert transformer.inverse_transform(transformer.fit_transform(frame)).shape == (9, 3)
     assert_holds([AtLeast(2, 0, 2)], transformer.components_.T)
+
+
+def test_constraints_that_say_nothing_are_harmless():
+    matrix = np.random.default_rng(0).random((4, 3))
+    assert_same_model(fl.fit_nmf(matrix, 2, item_order=[AtLeast(1, 1)]), fl.fit_nmf(matrix, 2))

@@ -32,6 +32,10 @@ _SETTINGS = {
 _ORDERS = ("item_order", "user_order")
 
 
+def needs_pretraining(settings: dict[str, Any]) -> bool:
+    return settings.get("embeddings", "random") != "random"
+
+
 @dataclass(frozen=True)
 class Candidate:
     """One choice of settings. Those of one `name` compete for a row of the summary."""
@@ -40,10 +44,6 @@ class Candidate:
     model: str
     settings: dict[str, Any]
     seeds: list[int]
-
-    @property
-    def pretrained(self) -> bool:
-        return self.settings.get("embeddings", "random") != "random"
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _grid(table: dict[str, Any], protocol: str | None) -> Grid:
             candidates += found
     if not candidates:
         raise ValueError(f"it names no model; add a section, one of {', '.join(_SETTINGS)}")
-    needs_factors = any(c.pretrained for c in candidates) and not table.get("bpr")
+    needs_factors = any(needs_pretraining(c.settings) for c in candidates) and not table.get("bpr")
     if protocol == "validation" or needs_factors:
         candidates.append(Candidate(DEFAULT_BPR, "bpr", {}, seeds))
     if protocol == "validation":
@@ -117,7 +117,10 @@ def _grid(table: dict[str, Any], protocol: str | None) -> Grid:
     covariance = flag("covariance", table.get("covariance", False))
     grid = Grid(protocol, whole("k", table.get("k", 10)), seeds, covariance, candidates)
     sizes = {c.settings.get("p", 32) for c in candidates if c.name == grid.baseline}
-    if any(c.pretrained and "p" in c.settings and sizes != {c.settings["p"]} for c in candidates):
+    if any(
+        needs_pretraining(c.settings) and "p" in c.settings and sizes != {c.settings["p"]}
+        for c in candidates
+    ):
         raise ValueError(
             f"[mlp] pretrained embeddings take their p from {grid.baseline!r}; remove p"
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import time
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ import pandas as pd
 from fastlrann._dispatch import configuration
 from fastlrann.covariance import covariance_correlations
 from fastlrann.errors import DivergenceError
-from fastlrann.grid.config import DEFAULT_BPR, Grid
+from fastlrann.grid.config import DEFAULT_BPR, Grid, needs_pretraining
 from fastlrann.grid.orders import read_order
 from fastlrann.grid.protocol import TEST, VALIDATION, Splits
 from fastlrann.mf.factorization import Factorization
@@ -43,24 +44,19 @@ class Run:
 
     @property
     def pretrained(self) -> bool:
-        return self.settings.get("embeddings", "random") != "random"
+        return needs_pretraining(self.settings)
 
     def cost(self, splits: Splits) -> float:
         """Rough multiply-adds, to put long runs first and to tell the time left."""
         settings, p = self.settings, self.settings.get("p", 32)
-        pair, sample = (
-            p,
-            60 * p * (10 if settings.get("recipe") == "paper" and settings.get("l2") else 1),
-        )
+        sweeps_all_rows = settings.get("recipe") == "paper" and settings.get("l2")
+        pair, sample = p, (600 if sweeps_all_rows else 60) * p
         if self.model == "mlp":
-            net = architecture(
-                p, settings.get("inputs", "hadamard"), settings.get("layers", 1), "relu"
-            )
-            split_first = net.shapes[0][0] * net.shapes[0][1] * (net.inputs == "concat")
-            pair, sample = (
-                p + net.size - split_first + 16 * sum(net.widths),
-                1000 * p + 10 * net.size,
-            )
+            inputs = settings.get("inputs", "hadamard")
+            net = architecture(p, inputs, settings.get("layers", 1), "relu")
+            done_once = math.prod(net.shapes[0]) if inputs == "concat" else 0
+            pair += net.size - done_once + 16 * sum(net.widths)
+            sample = 1000 * p + 10 * net.size
         epochs = self.epoch or settings.get("epochs", 20)
         scorings = epochs if self.stage == "search" else 1
         return float(
@@ -98,14 +94,13 @@ def fit(
         return Factorization(
             np.zeros((users, 1)), np.zeros((items, 1)), splits.train, item_bias=counts
         )
-    if run.epoch is not None:  # a shorter fit would lower its learning rate sooner
-        watch = lambda epoch, _: epoch == run.epoch  # noqa: E731
+    # A selected run is stopped, not shortened, which would lower its learning rate sooner.
     options: dict[str, Any] = {
         **run.settings,
         "seed": run.seed,
         "threads": threads,
         "progress": False,
-        "callback": watch,
+        "callback": watch or (run.epoch and (lambda epoch, _: epoch == run.epoch)),
     }
     if run.model == "nmf":
         for side in ("user", "item"):
@@ -129,9 +124,8 @@ def perform(run: Run, splits: Splits, pretrained: Model | None, k: int, threads:
         if run.stage == "covariance":
             outcome = _covariance(run, splits, threads)
         else:
-            outcome = (_search if run.stage == "search" else _test)(
-                run, splits, pretrained, k, threads
-            )
+            measure = _search if run.stage == "search" else _test
+            outcome = measure(run, splits, pretrained, k, threads)
     except DivergenceError as error:
         outcome = {"error": str(error)}
     spent = {

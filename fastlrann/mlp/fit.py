@@ -12,7 +12,7 @@ from fastlrann.data.interactions import as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.mlp.network import Network, architecture
 from fastlrann.mlp.passes import Architecture
-from fastlrann.mlp.trainer import NetworkTrainer
+from fastlrann.mlp.trainer import Free, NetworkTrainer
 from fastlrann.model import Model
 from fastlrann.training.examples import examples_of, require_signal, weight_rule, weighted
 from fastlrann.training.loop import Callback, Loop, validation_set
@@ -101,20 +101,11 @@ def fit_mlp(
         seed=seed,
     )
     net = architecture(plan.p, inputs, layers, activation)
-    loop = Loop(
-        Network,
-        validation_set(Network, seen, validation, "ndcg"),
-        patience,
-        callback,
-        progress,
-        threads,
-    )
+    held_out = validation_set(Network, seen, validation, "ndcg")
+    loop = Loop(Network, held_out, patience, callback, progress, threads)
     rows = min(plan.batch_size, len(seen.trained)) * (1 + plan.negatives)
-    require_memory(
-        48 * net.size + 32 * rows * (plan.p + sum(net.widths)),
-        "This network",
-        "Lower batch_size or layers",
-    )
+    size = 48 * net.size + 32 * rows * (plan.p + sum(net.widths))
+    require_memory(size, "This network", "Lower batch_size or layers")
 
     deviation = 1 / plan.p if plan.paper else START_DEVIATION
     tables = starting_tables(
@@ -129,12 +120,9 @@ def fit_mlp(
         frozen=freeze,
     )
     if freeze and init is not None:
-        for known, ids, table in zip(
-            (init._seen.users, init._seen.items), (seen.users, seen.items), tables, strict=True
-        ):
-            known.rows(
-                ids.values[table.active], "; init lacks it, so it has no embedding to freeze"
-            )
+        fault = "; init lacks it, so it has no embedding to freeze"
+        init._seen.users.rows(seen.users.values[tables[0].active], fault)
+        init._seen.items.rows(seen.items.values[tables[1].active], fault)
     same_shape = isinstance(init, Network) and init._net == net
     flat = init._parts.arrays["network"] if init and same_shape else _starting_layers(net, plan)
     settings = plan.settings() | {
@@ -143,10 +131,8 @@ def fit_mlp(
         "activation": activation,
         "freeze": bool(freeze),
     }
-    examples, free = (
-        weighted(seen.trained, plan.weights),
-        (not freeze, not freeze, not plan.paper, True),
-    )
+    examples = weighted(seen.trained, plan.weights)
+    free = Free(not freeze, not freeze, item_bias=not plan.paper, layers=True)
     trainer = NetworkTrainer(seen, examples, plan, net, tables, flat.astype(dtype), settings, free)
     return loop.run(trainer, plan.epochs)
 

@@ -12,7 +12,7 @@ from fastlrann._limits import MAX_P
 from fastlrann.errors import NotFiniteError
 from fastlrann.mlp.passes import ACTIVATIONS, INPUTS, Architecture, Layer
 from fastlrann.mlp.scoring import network_scorer
-from fastlrann.mlp.trainer import NetworkTrainer, score_bound
+from fastlrann.mlp.trainer import Free, NetworkTrainer, score_bound
 from fastlrann.model import Model
 from fastlrann.ranking.scorers import Scorer
 from fastlrann.storage import Parts
@@ -90,7 +90,8 @@ class Network(Model):
             threads=1,
             dtype=flat.dtype,
         )
-        free = fold.free_users, fold.free_items, fold.free_items & (not self._recipe.paper), False
+        biased = fold.free_items & (not self._recipe.paper)
+        free = Free(fold.free_users, fold.free_items, biased, layers=False)
         trainer = NetworkTrainer(
             fold.seen, fold.examples, recipe, self._net, tables, flat, self._parts.settings, free
         )

@@ -1,6 +1,6 @@
 """Train a network with the sampler and the Adam that matrix factorization uses."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,40 @@ def score_bound(
     return float(reach[0]), float(peak)
 
 
+class Free(NamedTuple):
+    """What may move: all of it, none, or the marked rows."""
+
+    users: np.ndarray | bool
+    items: np.ndarray | bool
+    item_bias: np.ndarray | bool
+    layers: bool
+
+
+class _Lookup:
+    """A table that a batch reads rows of, with its Adam unless it is fixed."""
+
+    def __init__(self, table: np.ndarray, free: np.ndarray | bool, recipe: Recipe) -> None:
+        self.table, self.free = table, free
+        self.adam = _adam(table, recipe) if np.any(free) else None
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        if self.adam:
+            self.adam.refresh(rows)
+        return self.table.take(rows, axis=0)
+
+    def step(self, rows: np.ndarray, gradient: np.ndarray, l2: float) -> None:
+        if self.adam:
+            if l2:
+                gradient += l2 * self.table.take(rows, axis=0)
+            if isinstance(self.free, np.ndarray):
+                gradient *= self.free[rows, None]
+            self.adam.step(rows, gradient)
+
+
+def _adam(table: np.ndarray, recipe: Recipe) -> Any:
+    return kernels.Adam(table, None, recipe.lr, recipe.l2 if recipe.paper else 0.0)
+
+
 class NetworkTrainer:
     converged = False
 
@@ -51,32 +85,29 @@ class NetworkTrainer:
         tables: tuple[Table, Table],
         flat: np.ndarray,
         settings: dict[str, Any],
-        free: tuple[np.ndarray | bool, ...],
+        free: Free,
     ) -> None:
-        """`free` says what may move: which users, items and item biases, and whether the layers."""
         self.seen, self.recipe, self.net, self.settings = seen, recipe, net, settings
         self.users, self.items = tables
         self.flat, self.flat_gradient = flat, np.zeros((1, len(flat)), flat.dtype)
         self.layers, self.gradients = net.layers(flat), net.layers(self.flat_gradient[0])
         self.schedule = make_schedule(examples, np.flatnonzero(self.items.active), 1, Crew(1))
         self.sampler = make_sampler(self.schedule, recipe)
-        self.free = free
         self.noise = np.random.default_rng([recipe.seed, 3])
-        decay = recipe.l2 if recipe.paper else 0.0
         if recipe.paper:
             self.items.bias[:] = 0  # the study's networks have none
-        arrays = self.users.rows, self.items.rows, self.items.bias[:, None], flat[None]
-        self.adams = [
-            kernels.Adam(rows, None, recipe.lr, decay) if np.any(movable) else None
-            for rows, movable in zip(arrays, free, strict=True)
-        ]
+        self.user_rows = _Lookup(self.users.rows, free.users, recipe)
+        self.item_rows = _Lookup(self.items.rows, free.items, recipe)
+        self.item_bias = _Lookup(self.items.bias[:, None], free.item_bias, recipe)
+        self.layer_adam = _adam(flat[None], recipe) if free.layers else None
 
     def epoch(self, number: int) -> float:
-        adams = [adam for adam in self.adams if adam]
+        rate = self.recipe.rate(number)
+        adams = [t.adam for t in (self.user_rows, self.item_rows, self.item_bias) if t.adam]
         for adam in adams:
-            adam.lr = self.recipe.rate(number)
-        if self.adams[3] and not self.recipe.paper:
-            self.adams[3].lr *= _LAYER_RATE[self.net.inputs]
+            adam.lr = rate
+        if self.layer_adam:
+            self.layer_adam.lr = rate * (1 if self.recipe.paper else _LAYER_RATE[self.net.inputs])
         sampler, loss, weight = self.sampler, 0.0, 0.0
         users, items, others = map(np.asarray, (sampler.users, sampler.items, sampler.others))
         self.schedule.begin(epoch_key(self.recipe, number), False)
@@ -98,42 +129,27 @@ class NetworkTrainer:
         if recipe.pairwise:
             others = self._hardest(users, others) if recipe.negatives > 1 else others
             users, items = np.concatenate([users, users]), np.concatenate([items, others])
-        embedded, scores, hidden = self._forward(users, items)
+        x, y = self.user_rows.read(users), self.item_rows.read(items)
+        scores, hidden = forward(self.net, self.layers, x, y)
+        scores += self.item_bias.read(items)[:, 0]
         loss, d_scores = loss_and_slopes(recipe.loss, scores, values)
-        slopes = backward(
-            self.net, self.layers, embedded[0], embedded[1], hidden, d_scores, self.gradients
-        )
+        d_x, d_y = backward(self.net, self.layers, x, y, hidden, d_scores, self.gradients)
 
-        for side, rows in enumerate((users, items, items)):
-            if adam := self.adams[side]:
-                gradient, free = (*slopes, d_scores[:, None])[side], self.free[side]
-                if recipe.l2 and not recipe.paper:
-                    gradient += recipe.l2 / len(values) * embedded[side]
-                if isinstance(free, np.ndarray):
-                    gradient *= free[rows, None]
-                adam.step(rows, gradient)
-        if adam := self.adams[3]:
-            adam.step(_ONLY_ROW, self.flat_gradient)
-            adam.settle()
+        l2 = 0.0 if recipe.paper else recipe.l2 / len(values)
+        self.user_rows.step(users, d_x, l2)
+        self.item_rows.step(items, d_y, l2)
+        self.item_bias.step(items, d_scores[:, None], l2)
+        if self.layer_adam:
+            self.layer_adam.step(_ONLY_ROW, self.flat_gradient)
+            self.layer_adam.settle()
         return loss
-
-    def _forward(
-        self, users: np.ndarray, items: np.ndarray
-    ) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
-        """The pairs' embeddings and item biases, their scores, and each layer's input."""
-        for adam, rows in zip(self.adams, (users, items, items), strict=False):
-            if adam:
-                adam.refresh(rows)
-        embedded = [self.users.rows.take(users, axis=0), self.items.rows.take(items, axis=0)]
-        scores, hidden = forward(self.net, self.layers, embedded[0], embedded[1])
-        bias = self.items.bias.take(items)
-        return [*embedded, bias[:, None]], scores + bias, hidden
 
     def _hardest(self, users: np.ndarray, others: np.ndarray) -> np.ndarray:
         count = self.recipe.negatives
         drawn = np.column_stack([others, self.sampler.candidates(users, count - 1)])
         drawn = np.where(drawn < 0, others[:, None], drawn)
-        _, scores, _ = self._forward(np.repeat(users, count), drawn.ravel())
+        x, y = self.user_rows.read(np.repeat(users, count)), self.item_rows.read(drawn.ravel())
+        scores = forward(self.net, self.layers, x, y)[0] + self.item_bias.read(drawn.ravel())[:, 0]
         scores += self.noise.gumbel(0, TEMPERATURE, len(scores))  # a draw from their softmax
         return drawn[np.arange(len(users)), scores.reshape(-1, count).argmax(axis=1)]
 

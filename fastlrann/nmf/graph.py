@@ -46,9 +46,8 @@ def compile_order(constraints: list[AtLeast], ids: Ids) -> tuple[np.ndarray, Ord
     _, part = connected_components(links, connection="weak")
     forks = (np.bincount(upper, minlength=size) > 1) | (np.bincount(lower, minlength=size) > 1)
     tangled = np.isin(part, np.concatenate([part[forks], part[upper[cyclic]]]))[upper]
-    bottom_up = np.argsort(
-        _heights(knot[upper[~cyclic]], knot[lower[~cyclic]], size)[knot[lower]], kind="stable"
-    )
+    heights = _heights(knot[upper[~cyclic]], knot[lower[~cyclic]], size)
+    bottom_up = np.argsort(heights[knot[lower]], kind="stable")
     chains = _chains(_subset(edges, ~tangled))
     graph = _graph(_subset(edges, bottom_up[tangled[bottom_up]]), size)
     return rows, Order(_subset(edges, bottom_up), chains, graph)
@@ -70,13 +69,8 @@ def _heights(upper: np.ndarray, lower: np.ndarray, size: int) -> np.ndarray:
 
 
 def _chains(edges: Edges) -> Chains:
-    below = dict(
-        zip(
-            edges.upper.tolist(),
-            zip(edges.lower.tolist(), np.log(edges.ratio).tolist(), strict=True),
-            strict=True,
-        )
-    )
+    steps = zip(edges.lower.tolist(), np.log(edges.ratio).tolist(), strict=True)
+    below = dict(zip(edges.upper.tolist(), steps, strict=True))
     nodes, levels, starts = [], [], [0]
     for node in np.setdiff1d(edges.upper, edges.lower).tolist():
         nodes.append(node)

@@ -75,52 +75,39 @@ class NMF(Model):
     ) -> np.ndarray:
         """The best non-negative factors for each new row, given the item factors.
 
-        `new_rows` takes the forms that `fit_nmf` does, and its items are matched by id. `absent`
-        defaults to the fit's.
+        `new_rows` takes the forms that `fit_nmf` does. Labelled items are matched by id, and a
+        matrix's columns are those of `reconstruct()`. `absent` defaults to the fit's.
         """
-        if not sparse.issparse(new_rows) and not isinstance(new_rows, Interactions | pd.DataFrame):
+        labelled = isinstance(new_rows, Interactions | pd.DataFrame)
+        if not labelled and not sparse.issparse(new_rows):
             new_rows = np.atleast_2d(new_rows)
         cells = read_cells(new_rows, absent or self._parts.settings["absent"])
-        data = cells.to_interactions()
-        if isinstance(new_rows, Interactions | pd.DataFrame):
-            self._seen.items.rows(data.item_ids)
-            data = data._aligned(cells.users, self._seen.items)
-        elif data.shape[1] != len(self.item_ids):
-            raise ValueError(f"the rows have {data.shape[1]} columns, not {len(self.item_ids)}")
-        elif self._seen.items.numbers_columns:
-            data = data._aligned(cells.users, self._seen.items)
+        pairs, items = cells.observed, self._seen.items
+        if labelled:
+            items.rows(cells.items.values)
+            pairs = cells.to_interactions()._aligned(cells.users, items)._pairs()
+        elif pairs.width != len(items):
+            raise ValueError(f"the rows have {pairs.width} columns, not {len(items)}")
         factors = np.zeros((len(cells.users), self.p))
         with Crew(thread_count(threads)) as crew:
-            self._solve(
-                data._pairs(),
-                cells.absent,
-                cells.users,
-                [],
-                factors,
-                self.item_factors.copy(),
-                crew,
-            )
+            step = self._half_step(pairs, cells.absent, cells.users, [], crew)
+            with serial_blas():
+                step.solve(factors, self.item_factors.copy())
         return factors
 
-    def _solve(
+    def _half_step(
         self,
         cells: Pairs,
         absent: str,
         ids: Ids,
         order: list[AtLeast],
-        factors: np.ndarray,
-        other: np.ndarray,
         crew: Crew,
         only: np.ndarray | None = None,
-    ) -> None:
-        from fastlrann.nmf.half_step import HalfStep, Matrix
+    ) -> Any:
+        from fastlrann.nmf.half_step import HalfStep, Matrix  # these load numba
 
-        matrix, l2 = (
-            Matrix(cells, absent, flip=ids.side == "item"),
-            float(self._parts.settings["l2"]),
-        )
-        with serial_blas():
-            HalfStep(matrix, order, ids, self.p, l2, crew, only).solve(factors, other)
+        matrix = Matrix(cells, absent, flip=ids.side == "item")
+        return HalfStep(matrix, order, ids, self.p, float(self._parts.settings["l2"]), crew, only)
 
     def fold_in(self, data: Any, *, threads: int | None = None) -> Self:
         """As for every model, but a user in `user_order` brings all of those into the refit."""
@@ -130,37 +117,20 @@ class NMF(Model):
         new = self._seen.widened(read_cells(self._read(data), absent).to_interactions())
         fresh = Seen.of(new, new._pairs())
         seen = self._seen.updated(fresh)
-        users, items = (
-            np.pad(factors, ((0, rows - len(factors)), (0, 0)))
-            for factors, rows in zip(
-                (self.user_factors, self.item_factors), seen.shape, strict=True
-            )
-        )
-        free_users = fresh.trained.counts() > 0
+        users = np.pad(self.user_factors, ((0, len(seen.users) - len(self.user_ids)), (0, 0)))
+        items = np.pad(self.item_factors, ((0, len(seen.items) - len(self.item_ids)), (0, 0)))
         free_items = fresh.trained.item_counts() > 0
         free_items[: len(self.item_ids)] &= self._seen.trained.item_counts() == 0
+
         with Crew(thread_count(threads)) as crew:
-            for_users = (
-                seen.trained,
-                absent,
-                seen.users,
-                self._order("user"),
-                users,
-                items,
-                crew,
-                free_users,
-            )
-            self._solve(*for_users)
-            if free_items.any():
-                self._solve(
-                    seen.trained,
-                    absent,
-                    seen.items,
-                    self._order("item"),
-                    items,
-                    users,
-                    crew,
-                    free_items,
-                )
-                self._solve(*for_users)
+
+            def half_step(ids: Ids, free: np.ndarray) -> Any:
+                return self._half_step(seen.trained, absent, ids, self._order(ids.side), crew, free)
+
+            user_step = half_step(seen.users, fresh.trained.counts() > 0)
+            with serial_blas():
+                user_step.solve(users, items)
+                if free_items.any():
+                    half_step(seen.items, free_items).solve(items, users)
+                    user_step.solve(users, items)
         return self._from_parts(replace(self._parts, seen=seen, arrays=unbiased(users, items)))
