@@ -105,8 +105,6 @@ cdef class Adam:
         if self.wide:
             adam_move(<double*>self.rows + at, <double*>self.state + 3 * at, self.width, span,
                       self.l2)
-        elif self.width == 32:  # the study's, worth a loop of its own
-            adam_move(<float*>self.rows + at, <float*>self.state + 3 * at, 32, span, <float>self.l2)
         else:
             adam_move(<float*>self.rows + at, <float*>self.state + 3 * at, self.width, span,
                       <float>self.l2)
