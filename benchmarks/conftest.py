@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 
@@ -15,3 +17,17 @@ def timed(benchmark):
 
     timed.notes = benchmark.extra_info
     return timed
+
+
+def pytest_collection_modifyitems(items):
+    """Run the sides of a contest back to back, since a shared machine's speed drifts."""
+    places = {}
+
+    def contest(item):
+        options = item.callspec.params if hasattr(item, "callspec") else {}
+        shared = [options.get(name) for name in ("data", "p", "loss", "network", "millions")]
+        return item.path, re.sub(r"_peer|_in_\w+", "", item.originalname), *shared
+
+    for item in items:
+        places.setdefault(contest(item), len(places))
+    items.sort(key=lambda item: places[contest(item)])

@@ -19,9 +19,14 @@ def default_settings(loss: str, trained: Pairs, negatives: int | None) -> dict[s
     elif (hard if negatives is None else negatives) == 1:
         lr, l2, count = 0.12, 0.03, 1
     else:
-        lr, l2, count = 0.1, 0.14, hard
-    l2 = scaled_l2(l2, trained)
+        lr, l2, count = 0.1, 0.14 * _crowding(negatives or hard) ** 0.25, hard
+    l2 = min(0.14, scaled_l2(l2, trained))
     return {"epochs": epochs, "lr": lr, "l2": l2, "negatives": count, "batch_size": 16}
+
+
+def _crowding(negatives: int) -> float:
+    """Many candidates suit a long tail, which wants a sharper pick and cheaper rare items."""
+    return max(1, negatives / 32)
 
 
 def _hard(recipe: Recipe) -> bool:
@@ -40,9 +45,9 @@ def objective(recipe: Recipe) -> dict[str, float]:
         "offset": offset,
         "item_l2": 0.5 * l2,
         "other_l2": 1.6 * l2,
-        "catalogue_l2": 12 * l2,
+        "catalogue_l2": 12 * l2 / _crowding(recipe.negatives),
     }
 
 
 def temperature(recipe: Recipe) -> float:
-    return TEMPERATURE if _hard(recipe) else 0.0
+    return TEMPERATURE / _crowding(recipe.negatives) ** 0.5 if _hard(recipe) else 0.0

@@ -47,7 +47,9 @@ def fit_bpr(
         -log sigmoid(s_ui - s_uj - 2.4)
             + l2 / 2 * (|x_u|^2 + 0.5 |y_i|^2 + 1.6 |y_j|^2 + b_i^2 + b_j^2),
 
-    plus 12 * l2 / 2 * |y|^2 for every item, once an epoch. So `l2` is on the scale of one sample.
+    plus 12 / c * l2 / 2 * |y|^2 for every item once an epoch, where c = max(1, negatives / 32).
+    So `l2` is on the scale of one sample.
+
     Settings left at None follow the recipe and the data; see `model.settings`.
 
     Parameters
@@ -66,7 +68,7 @@ def fit_bpr(
     l2 : float
     negatives : int
         j is one of this many uniform candidates that the user lacks, drawn from the softmax of
-        their scores over 0.3, so mostly the highest. 1 is plain BPR.
+        their scores over 0.3 / sqrt(c), so mostly the highest. 1 is plain BPR.
     batch_size : int
         Samples whose gradients are taken at the same point. SGD sums them, and Adam averages them.
     loss : {"log-sigmoid", "sigmoid"}

@@ -18,7 +18,7 @@ from fastlrann.training.sampling import epoch_key, group_count, make_sampler, ma
 from fastlrann.training.start import starting_tables
 
 _WORK_PER_CALL = 2**27  # multiply-adds between two chances for Ctrl-C: tens of milliseconds
-_WORK_PER_THREAD = 2**21  # an epoch's share below which waking a thread costs more than it saves
+_WORK_PER_THREAD = 2**19  # an epoch's share below which waking a thread costs more than it saves
 _HEAVIEST_STEP = 2
 
 
