@@ -133,7 +133,7 @@ def test_the_published_figures_of_lightgcn(timed, side):
         model = timed(
             contest,
             side,
-            partial(fl.fit_bpr, train, 64, epochs=100, negatives=256),
+            partial(fl.fit_bpr, train, 64, epochs=150, negatives=128),
             rounds=1,
             target=0.1,
         )

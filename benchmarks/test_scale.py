@@ -99,6 +99,7 @@ def makespan(costs, threads):
 def test_estimated_speed_up(timed, monkeypatch, data):
     """Time a default epoch on one thread, and spread its blocks over imagined cores."""
     train = real_data.gowalla_split()[0] if data == "Gowalla" else synthetic(100)[0]
+    epochs = default_settings("log-sigmoid", train._positives(), None)["epochs"]
     epoch, seen = FactorTrainer.epoch, {}
 
     def watched(trainer, number):
@@ -116,7 +117,6 @@ def test_estimated_speed_up(timed, monkeypatch, data):
     monkeypatch.setattr(Crew, "map", mapped)  # the parts of the set-up that threads would share
     monkeypatch.setattr(FactorTrainer, "epoch", watched)
     whole = timed(data, OURS, partial(seconds, fit), rounds=1, table="threads")
-    epochs = default_settings("log-sigmoid", train._positives(), None)["epochs"]
     set_up = whole - seen["epoch"] - sum(time for time, _ in shared)
     work = seen["epoch"] - seen["between"]
 
