@@ -213,7 +213,11 @@ def main():
         name = section.__name__
         pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
         page = re.sub(
-            pattern, lambda _, section=section: section(results) + "\n", page, count=1, flags=re.DOTALL
+            pattern,
+            lambda _, section=section: section(results) + "\n",
+            page,
+            count=1,
+            flags=re.DOTALL,
         )
     PAGE.write_text(page)
     plot(results)
