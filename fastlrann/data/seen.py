@@ -29,6 +29,10 @@ class Seen:
             dropped = dropped.union(data._pairs(data.values < 0, valued=False))
         return cls(data._users, data._items, trained, dropped)
 
+    @classmethod
+    def of_positives(cls, data: Interactions, threads: int = 1) -> "Seen":
+        return cls.of(data, data._positives(threads))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Seen, (self.users, self.items, self.trained, self.dropped)  # without the caches
 

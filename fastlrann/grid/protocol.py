@@ -77,15 +77,11 @@ class Splits:
         """All models leave out the same items: the positives of the parts before this one."""
         known = self.positives(self.part < part)
         targets = self.positives(self.part == part)
-        return HeldOut(
-            Seen.of(known, known._positives()), targets, metrics, self.protocol != "paper"
-        )
+        return HeldOut(Seen.of_positives(known), targets, metrics, self.protocol != "paper")
 
     def errors(self, part: int) -> HeldOut:
         known = self.train_values
-        return HeldOut(
-            Seen.of(known, known._positives()), self.data._select(self.part == part), "rmse"
-        )
+        return HeldOut(Seen.of_positives(known), self.data._select(self.part == part), "rmse")
 
     @cached_property
     def search(self) -> HeldOut:

@@ -62,7 +62,7 @@ class Factorization(Model):
             known = Seen(Ids.numbered(users, "user"), Ids.numbered(items, "item"), nothing, nothing)
         else:
             data = as_interactions(seen)
-            known = Seen.of(data, data._positives())
+            known = Seen.of_positives(data)
         self._adopt(Parts(known, arrays, {}, []))
 
     def _adopt(self, parts: Parts) -> None:

@@ -29,11 +29,11 @@ def examples_of(
                 "data.binarize() for ratings, or negatives=8 to treat every interaction as positive"
             )
     elif weight_rule(weights) == "none":
-        return Seen.of(data, data._positives(threads))
+        return Seen.of_positives(data, threads)
 
     if weight_rule(weights) == "none":
         if values.min(initial=1) > 0:
-            return Seen.of(data, data._positives(threads))
+            return Seen.of_positives(data, threads)
         sizes: Any = np.float32(1)
     elif isinstance(weights, str | bool):
         sizes = np.where(values > 0, values, 1)
