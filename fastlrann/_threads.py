@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from fastlrann._checks import whole
 
+Step = Callable[[], bool]
+
 
 @cache
 def usable_cores() -> int:
@@ -34,58 +36,56 @@ class Crew:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._helpers = ThreadPoolExecutor(threads - 1, "fastlrann") if threads > 1 else None
+        self._assisting: dict[Step, Future[None]] = {}
+        self.on_exit: Callable[[], None] = lambda: None  # makes assisting steps return False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.on_exit()
         if self._helpers:
             self._helpers.shutdown()
 
-    def repeat(
-        self, steps: Sequence[Callable[[], bool]], abort: Callable[[], None] = lambda: None
-    ) -> None:
-        """Call each step on its own thread until it returns False.
+    def assist(self, steps: Sequence[Step]) -> None:
+        """See that a helper is repeating each step until it returns False, and do not wait."""
 
-        Steps must be short, since Ctrl-C and errors take effect between them. `abort` wakes any
-        step that waits for another.
-        """
+        def repeat(step: Step) -> None:
+            while step():
+                pass
+
+        for step in steps:
+            earlier = self._assisting.get(step)
+            if self._helpers and (earlier is None or earlier.done()):
+                self._assisting[step] = self._helpers.submit(repeat, step)
+
+    def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        """Tasks must be short, since Ctrl-C and errors take effect between them."""
+        results: list[Any] = [None] * len(tasks)
+        numbers = iter(range(len(tasks)))
         failed = False
 
-        def work(step: Callable[[], bool]) -> None:
+        def work() -> None:
             nonlocal failed
             try:
-                while not failed and step():
-                    pass
+                while not failed and (number := next(numbers, None)) is not None:
+                    results[number] = function(tasks[number])
             except BaseException:
                 failed = True
-                abort()
                 raise
 
         futures: list[Future[None]] = []
         try:
             if self._helpers:
-                futures.extend(self._helpers.submit(work, step) for step in steps[1:])
-            work(steps[0])
+                helping = min(self.threads, len(tasks)) - 1
+                futures.extend(self._helpers.submit(work) for _ in range(helping))
+            work()
             for future in futures:
                 future.result()
         except BaseException:
             failed = True
-            abort()
             wait(futures)
             raise
-
-    def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        results: list[Any] = [None] * len(tasks)
-        numbers = iter(range(len(tasks)))
-
-        def step() -> bool:
-            number = next(numbers, None)
-            if number is not None:
-                results[number] = function(tasks[number])
-            return number is not None
-
-        self.repeat([step] * max(1, min(self.threads, len(tasks))))
         return results
 
 

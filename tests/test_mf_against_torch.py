@@ -21,8 +21,9 @@ def tape(monkeypatch):
             ]
         trainer.begin(number)
         learner, sampler = trainer.learners[0], trainer.learners[0].sampler
-        while learner.run(trainer.recipe.rate(number), 1):
-            columns = sampler.users, sampler.items, sampler.others, sampler.values
+        pool = np.asarray(trainer.schedule.pool)
+        while learner.run(1):
+            columns = sampler.users, pool[sampler.items], pool[sampler.others], sampler.values
             tape["runs"].append((number, [np.array(column[: sampler.size]) for column in columns]))
         return trainer.end()
 
@@ -69,7 +70,7 @@ def assert_close(ours, theirs, atol):
         )
 
 
-@pytest.mark.parametrize("p", [1, 7, 32, 100])
+@pytest.mark.parametrize("p", [1, 7, 32, 64, 100])
 @pytest.mark.parametrize("l2", [0, 0.01])
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 @pytest.mark.parametrize("loss", ["log-sigmoid", "sigmoid", "bce"])
@@ -167,3 +168,26 @@ def test_hard_negatives_are_the_highest_scoring(variant, tape):
     scores = np.where(matrix > 0, -np.inf, init.user_factors @ init.item_factors.T + init.item_bias)
     [(_, (users, _, others, _))] = tape["runs"]
     assert np.mean(others == scores.argmax(axis=1)[users]) > 0.9  # the filter strikes out a few
+
+
+@pytest.mark.parametrize("negatives", [3, 32, 70])
+def test_a_hard_negative_is_never_a_positive(variant, tape, negatives):
+    matrix = np.random.default_rng(0).random((90, 300)) < 0.5
+    fl.fit_bpr(matrix, 4, negatives=negatives, epochs=3, threads=1)
+    assert not any(matrix[users, others].any() for _, (users, _, others, _) in tape["runs"])
+
+
+@pytest.mark.parametrize("negatives", [5, 40])
+def test_among_equal_scores_every_item_is_as_likely_a_hard_negative(tape, negatives):
+    matrix = np.tile(np.eye(50), (20, 1))
+    init = fl.Factorization(np.full((1000, 4), 1e-6), np.full((50, 4), 1e-6))
+    fl.fit_bpr(matrix, init=init, negatives=negatives, lr=1e-12, epochs=100)
+    shares = np.bincount(np.concatenate([run[2] for _, run in tape["runs"]])) / 100_000
+    np.testing.assert_allclose(shares, 0.02, atol=0.004)
+
+
+def test_hard_negatives_under_adam_agree(variant, tape, ratings):
+    start = np.random.default_rng(0).normal(0, 0.5, (140, 8))
+    init = fl.Factorization(start[:60], start[60:], ratings)
+    ours = fl.fit_bpr(ratings, init=init, recipe="paper", negatives=35, epochs=6, batch_size=19)
+    assert_close(ours, replay(tape, "sigmoid", True, 0.003, 0, 6, 19)[0], 2e-5)

@@ -257,6 +257,13 @@ class Interactions:
     def _positives(self, threads: int = 1) -> Pairs:
         return self._pairs(self.values > 0, valued=False, threads=threads)
 
+    def _labels(self, threads: int = 1) -> Pairs:
+        """All pairs, as +1 or -1. Sorted as the item's lowest bit, a label needs no second array."""
+        users, items = self.shape
+        tagged = self._cols << 1 | (self.values > 0)
+        pairs = Pairs.pattern(self._rows, tagged, (users, 2 * items), threads)
+        return Pairs(pairs.starts, pairs.items >> 1, np.float32(pairs.items & 1) * 2 - 1, items)
+
     def _aligned(self, users: Ids, items: Ids) -> Self:
         """The same data numbered by other ids, without the pairs that those lack."""
         if users is self._users and items is self._items:

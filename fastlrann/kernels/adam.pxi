@@ -2,28 +2,36 @@
 #
 # A row outside the batch coasts on its momentum. Step s moves it by w_s m / (sqrt(v) + e_s), with
 # m and v as its last gradient left them and w_s, e_s the same for all rows. A `Span` sums those
-# steps by expanding around the weighted mean of e_s to second order. Every row is brought up to
-# date before e_s has drifted by about 6%, which keeps the remainder near float32 rounding. A span
-# of one step is plain Adam; with L2 or float64 no span is longer.
+# steps by expanding around the weighted mean of e_s to second order. In the first steps e_s drifts
+# fast, so every row is brought up to date before it has moved by about 6%. That keeps the remainder
+# near float32 rounding. A span of one step is plain Adam; with L2 or float64 no span is longer.
 
 cdef enum:
-    LONGEST_SPAN = 128
+    LONGEST_SPAN = 400  # no power of two, or the terms of a span would compete for one cache set
+    COASTING = 160  # steps after which a momentum has decayed below float32 rounding
+    STEADY = 256    # the step from which e_s drifts little while a row coasts
+    PIECE = 256     # rows caught up together
+    EARLY = 8       # how many rows early their state is prefetched
 
-cdef double BETA1 = 0.9, BETA2 = 0.999, EPSILON = 1e-8
+cdef enum:  # the terms of a span
+    MOVE, MEAN, VARIANCE  # sum of w_s; mean and variance of e_s
+    KEEP1, KEEP2          # how far the moments decay after the first step
+    FIRST, SECOND         # running sums of w_s e_s and w_s e_s**2
+    GROWTH                # 1 / sqrt(KEEP2)
+    TERMS
+
+cdef extern from *:
+    const double BETA1 "0.9"
+    const double BETA2 "0.999"
+    const double EPSILON "1e-8"
 
 
-cdef struct Span:
-    double move, mean, variance  # sum of w_s; mean and variance of e_s
-    double keep1, keep2          # how far the moments decay after the first step
-    double first, second         # running sums of w_s e_s and w_s e_s**2
-    double growth                # 1 / sqrt(keep2)
-
-
-cdef inline void adam_move(floating* values, floating* state, Py_ssize_t width, Span* span,
-                           floating l2) noexcept nogil:
+cdef inline void adam_move(floating* values, floating* state, Py_ssize_t width,
+                           const floating* span, floating l2) noexcept nogil:
     """`state` holds the waiting gradient and the two moments, `width` values each."""
-    cdef floating move = span.move, mean = span.mean, variance = span.variance
-    cdef floating keep1 = span.keep1, keep2 = span.keep2
+    cdef floating move = span[MOVE * LONGEST_SPAN], mean = span[MEAN * LONGEST_SPAN]
+    cdef floating variance = span[VARIANCE * LONGEST_SPAN]
+    cdef floating keep1 = span[KEEP1 * LONGEST_SPAN], keep2 = span[KEEP2 * LONGEST_SPAN]
     cdef floating beta1 = BETA1, beta2 = BETA2, new1 = 1 - BETA1, new2 = 1 - BETA2, one = 1
     cdef floating gradient, m, v, inverse
     cdef Py_ssize_t k
@@ -41,6 +49,24 @@ cdef inline void adam_move(floating* values, floating* state, Py_ssize_t width, 
         state[2 * width + k] = v * keep2
 
 
+cdef struct Stale:
+    int32_t[PIECE] rows
+    int32_t[PIECE] since
+    Py_ssize_t count
+
+
+cdef inline void move_rows(floating* values, floating* state, Py_ssize_t width, Stale* stale,
+                           const floating* spans, floating l2) noexcept nogil:
+    cdef Py_ssize_t n, at, count = stale.count
+    for n in range(count):
+        if width >= LINE and n + EARLY < count:
+            at = stale.rows[n + EARLY] * width
+            prefetch_row(<float*>(values + at), width)
+            prefetch_row(<float*>(state + 3 * at), 3 * width)
+        at = stale.rows[n] * width
+        adam_move(values + at, state + 3 * at, width, spans + stale.since[n], l2)
+
+
 @cython.final
 cdef class Adam:
     """Optimises the rows of one table in place, and with them a float32 bias for each."""
@@ -51,7 +77,8 @@ cdef class Adam:
     cdef float* bias
     cdef float* bias_state
     cdef int32_t[::1] since  # each row's first step not yet applied, counted from the last settle
-    cdef Span spans[LONGEST_SPAN]
+    cdef double spans[TERMS][LONGEST_SPAN]
+    cdef float rounded[KEEP2 + 1][LONGEST_SPAN]
     cdef Py_ssize_t width
     cdef int32_t now
     cdef int64_t steps
@@ -73,9 +100,8 @@ cdef class Adam:
     def refresh(self, const int32_t[::1] rows):
         """Bring these rows up to date. Call it before reading them."""
         cdef unsigned mode = flush_denormals()
-        cdef Py_ssize_t at
-        for at in range(rows.shape[0]):
-            self.catch_up(rows[at])
+        if rows.shape[0]:
+            self.catch_up(&rows[0], rows.shape[0])
         restore_denormals(mode)
 
     def step(self, const int32_t[::1] rows, const floating[:, ::1] gradients):
@@ -96,30 +122,52 @@ cdef class Adam:
         self.catch_up_all()
         restore_denormals(mode)
 
-    cdef inline void catch_up(self, Py_ssize_t row) noexcept nogil:
-        if self.since[row] == self.now:
-            return
-        cdef Span* span = &self.spans[self.since[row]]
-        cdef Py_ssize_t at = row * self.width
-        self.since[row] = self.now
-        if self.wide:
-            adam_move(<double*>self.rows + at, <double*>self.state + 3 * at, self.width, span,
-                      self.l2)
-        else:
-            adam_move(<float*>self.rows + at, <float*>self.state + 3 * at, self.width, span,
-                      <float>self.l2)
-        if self.bias:
-            adam_move(self.bias + row, self.bias_state + 3 * row, 1, span, <float>self.l2)
-
-    cdef inline void expect(self, Py_ssize_t row) noexcept nogil:
-        prefetch_row(<float*>self.state + 3 * row * self.width, 3 * self.width)
+    cdef void catch_up(self, const int32_t* rows, Py_ssize_t count) noexcept nogil:
+        """List the stale rows first and without a branch, which would often be mispredicted."""
+        cdef Stale stale
+        cdef int32_t* since = &self.since[0]
+        cdef int32_t row, start, now = self.now
+        cdef Py_ssize_t first, n, size, found
+        for first from 0 <= first < count by PIECE:
+            size, found = min(<Py_ssize_t>PIECE, count - first), 0
+            for n in range(size):
+                row = rows[first + n]
+                stale.since[n], since[row] = since[row], now
+            for n in range(size):
+                start = stale.since[n]
+                stale.rows[found], stale.since[found] = rows[first + n], start
+                found += start != now
+            stale.count = found
+            self.move(&stale)
 
     cdef void catch_up_all(self) noexcept nogil:
-        cdef Py_ssize_t row
-        for row in range(self.since.shape[0]):
-            self.catch_up(row)
-            self.since[row] = 0
+        cdef Stale stale
+        cdef Py_ssize_t first, row, found, count = self.since.shape[0]
+        for first from 0 <= first < count by PIECE:
+            found = 0
+            for row in range(first, min(first + PIECE, count)):
+                stale.rows[found], stale.since[found] = row, self.since[row]
+                found += self.since[row] != self.now
+            stale.count = found
+            self.move(&stale)
+        self.since[:] = 0
         self.now = 0
+
+    cdef void move(self, Stale* stale) noexcept nogil:
+        cdef float* rows = <float*>self.rows
+        cdef float* state = <float*>self.state
+        cdef const float* spans = self.rounded[0]
+        cdef float l2 = self.l2
+        if self.wide:
+            move_rows(<double*>rows, <double*>state, self.width, stale, &self.spans[0][0], self.l2)
+        elif self.width == 16:  # a short row's loop needs its width built in
+            move_rows(rows, state, 16, stale, spans, l2)
+        elif self.width == 32:
+            move_rows(rows, state, 32, stale, spans, l2)
+        else:
+            move_rows(rows, state, self.width, stale, spans, l2)
+        if self.bias:
+            move_rows(self.bias, self.bias_state, 1, stale, spans, l2)
 
     cdef void tick(self) noexcept nogil:
         """Close a step: lengthen every open span by it."""
@@ -127,20 +175,25 @@ cdef class Adam:
         cdef double correction = sqrt(1 - pow(BETA2, <double>self.steps))
         cdef double rate = self.lr * correction / (1 - pow(BETA1, <double>self.steps))
         cdef double w, e, growth = 1 / sqrt(BETA2)
-        cdef Span* span
-        cdef Py_ssize_t start
-        self.spans[self.now] = Span(0, 0, 0, 1 / BETA1, 1 / BETA2, 0, 0, 1 / growth)
-        self.now += 1
-        for start in range(self.now):
-            span = &self.spans[start]
-            span.keep1 *= BETA1
-            span.keep2 *= BETA2
-            span.growth *= growth
-            w, e = rate * span.keep1 * span.growth, EPSILON * correction * span.growth
-            span.move += w
-            span.first += w * e
-            span.second += w * e * e
-            span.mean = span.first / span.move
-            span.variance = span.second / span.move - span.mean * span.mean
-        if self.l2 or self.wide or self.now >= min(self.steps // 8, <int64_t>LONGEST_SPAN):
+        cdef double[LONGEST_SPAN]* spans = self.spans
+        cdef Py_ssize_t s, term, now = self.now + 1, coasting = max(0, now - COASTING)
+        s = now - 1
+        spans[MOVE][s] = spans[FIRST][s] = spans[SECOND][s] = 0
+        spans[KEEP1][s], spans[KEEP2][s], spans[GROWTH][s] = 1 / BETA1, 1 / BETA2, 1 / growth
+        for s in range(now):
+            spans[KEEP1][s] *= BETA1
+            spans[KEEP2][s] *= BETA2
+            self.rounded[KEEP1][s], self.rounded[KEEP2][s] = spans[KEEP1][s], spans[KEEP2][s]
+        for s in range(coasting, now):
+            spans[GROWTH][s] *= growth
+            w, e = rate * spans[KEEP1][s] * spans[GROWTH][s], EPSILON * correction * spans[GROWTH][s]
+            spans[MOVE][s] += w
+            spans[FIRST][s] += w * e
+            spans[SECOND][s] += w * e * e
+            spans[MEAN][s] = spans[FIRST][s] / spans[MOVE][s]
+            spans[VARIANCE][s] = spans[SECOND][s] / spans[MOVE][s] - spans[MEAN][s] * spans[MEAN][s]
+            for term in range(KEEP1):
+                self.rounded[term][s] = spans[term][s]
+        self.now = now
+        if self.l2 or self.wide or now >= (self.steps // 8 if self.steps < STEADY else LONGEST_SPAN):
             self.catch_up_all()

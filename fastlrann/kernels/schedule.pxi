@@ -1,9 +1,14 @@
 # An epoch as a grid of blocks that threads can train without sharing a row.
 #
-# Users are cut into G ranges. Items are dealt into slots, and the slots cut into G ranges. In round
-# r, user group g meets item group (g + r) % G. A block waits only for the two earlier blocks that
-# used its groups, so there is no barrier, and every row sees the same updates in the same order
-# on any number of threads.
+# Users are cut into G ranges. Items are dealt into slots, and the slots cut into G ranges. The
+# groups of the larger side stay with a thread, and so in its core's cache; in round r, staying
+# group a is visited by the other side's group (a - r) % G. A block waits only for the two earlier
+# blocks that used its groups, so every row sees the same updates in the same order on any number
+# of threads.
+
+cdef enum:
+    PATIENCE = 2000  # looks for a free block before a thread returns to Python: about a millisecond
+
 
 cdef struct Sample:
     int32_t user
@@ -15,8 +20,8 @@ cdef struct Block:
     Sample* samples
     Py_ssize_t size
     int32_t first_slot, slots
-    Py_ssize_t user_group, item_group
-    int64_t round
+    Py_ssize_t staying, visiting, round
+    int64_t state
     uint64_t stream
 
 
@@ -25,22 +30,28 @@ cdef class Schedule:
     cdef Sample[::1] samples
     cdef readonly int32_t[::1] pool      # the item in each slot
     cdef readonly int64_t[:, ::1] edges  # [g, h] is where block (g, h) starts in `samples`
-    cdef int32_t[::1] moved              # each slot's successor after a deal
+    cdef int32_t[::1] moved, origin      # each slot's successor and predecessor in a deal
     cdef int32_t[::1] spare
+    cdef int32_t[::1] first_slots        # of each item group, then the total
     cdef int64_t[:, ::1] progress        # twice each group's rounds done, plus 1 while in use
-    cdef double[:, ::1] sums             # each user group's loss and weight
+    cdef double[:, ::1] sums             # each staying group's loss and weight
     cdef readonly Py_ssize_t groups
+    cdef readonly bint copy              # which of two copies of the item rows is by today's slots
     cdef uint64_t key, group_scale
-    cdef bint dealt
+    cdef bint items_stay, dealt, shuffled
+    cdef int64_t rounds, dealt_for       # the rounds of all epochs begun; the same after a deal's
     cdef int64_t stopped
+    cdef float lr
 
-    def __init__(self, Py_ssize_t size, const int64_t[::1] cuts, pool):
+    def __init__(self, Py_ssize_t size, const int64_t[::1] cuts, pool, bint items_stay):
         """`cuts` gives the first sample of each user group, then the total."""
         self.samples = np.empty(size + 1, [("user", "i4"), ("slot", "i4"), ("value", "f4")])
-        self.groups = len(cuts) - 1
+        self.groups, self.items_stay = len(cuts) - 1, items_stay
         self.pool = np.array(pool, np.int32)
-        self.moved, self.spare = np.empty((2, len(pool)), np.int32)
+        self.moved, self.origin, self.spare = np.empty((3, len(pool)), np.int32)
         self.group_scale = (<uint64_t>self.groups << 47) // <uint64_t>len(pool)
+        firsts = -(-(np.arange(self.groups + 1) << 47) // self.group_scale)
+        self.first_slots = np.minimum(firsts, len(pool)).astype(np.int32)
         self.edges = np.repeat(np.asarray(cuts)[1:, None], self.groups + 1, axis=1)
         np.asarray(self.edges)[:, 0] = cuts[:self.groups]
         self.progress = aligned_zeros((2 * self.groups, 8), np.int64)
@@ -56,34 +67,38 @@ cdef class Schedule:
                 for at in range(starts[user], starts[user + 1]):
                     self.samples[at] = Sample(user, slot_of[items[at]], 1 if ones else values[at])
 
-    def begin(self, uint64_t key, bint deal):
-        """Start an epoch; `deal` draws new item groups."""
+    def deal(self, uint64_t key):
+        """Draw new item groups. The next epoch sorts its samples into them."""
         cdef Py_ssize_t slot, other
-        cdef uint64_t stream = key
-        self.key, self.dealt = key, deal and self.groups > 1
-        self.stopped = 0
-        self.progress[:, :] = 0
+        self.dealt_for = self.rounds + self.groups
+        self.copy = not self.copy
+        for slot in range(self.pool.shape[0]):
+            other = below(random_bits(&key), slot + 1)
+            self.moved[slot] = self.moved[other]
+            self.moved[other] = slot
+        for slot in range(self.pool.shape[0]):
+            self.origin[self.moved[slot]] = slot
+            self.spare[self.moved[slot]] = self.pool[slot]
+        self.pool[:] = self.spare
+
+    def begin(self, uint64_t key, float lr, bint shuffled):
+        """Start an epoch, which lingering threads join at once. Several groups need a deal first."""
+        self.key, self.lr, self.shuffled = key, lr, shuffled
+        self.dealt = self.dealt_for == self.rounds + self.groups
         self.sums[:, :] = 0
-        if self.dealt:
-            for slot in range(self.pool.shape[0]):
-                other = below(random_bits(&stream), slot + 1)
-                self.moved[slot] = self.moved[other]
-                self.moved[other] = slot
-            for slot in range(self.pool.shape[0]):
-                self.spare[self.moved[slot]] = self.pool[slot]
-            self.pool[:] = self.spare
+        atomic_set(&self.rounds, self.rounds + self.groups)
 
     def stop(self):
-        """Release every thread that waits for a block."""
+        """Hand out no more blocks."""
         atomic_set(&self.stopped, 1)
 
     def mean_loss(self):
-        loss, weight = np.asarray(self.sums)[:, :2].sum(axis=0)
-        return float(loss / weight) if weight else 0.0
-
-    cdef inline int32_t first_slot(self, Py_ssize_t group) noexcept nogil:
-        cdef uint64_t slot = ((<uint64_t>group << 47) + self.group_scale - 1) // self.group_scale
-        return min(slot, <uint64_t>self.pool.shape[0])
+        cdef double loss = 0, weight = 0
+        cdef Py_ssize_t group
+        for group in range(self.groups):
+            loss += self.sums[group, 0]
+            weight += self.sums[group, 1]
+        return loss / weight if weight else 0.0
 
     cdef void regroup(self, Py_ssize_t group, Sample* scratch, int64_t* ends) noexcept nogil:
         """Sort one user group's samples into the blocks of the new deal."""
@@ -106,44 +121,54 @@ cdef class Schedule:
             samples[ends[h]] = scratch[at]
             ends[h] += 1
 
-    cdef inline bint claim(self, Py_ssize_t g, Block* block) noexcept nogil:
-        """Take user group g's next block, if neither of its groups is in use or behind."""
-        cdef int64_t state = atomic_get(&self.progress[g, 0])
-        cdef Py_ssize_t round = state // 2, h = (g + round) % self.groups
-        if (state % 2 or round == self.groups
-                or atomic_get(&self.progress[self.groups + h, 0]) != state
-                or not atomic_swap_if(&self.progress[g, 0], state, state + 1)):
+    cdef inline bint claim(self, Py_ssize_t staying, Block* block) noexcept nogil:
+        """Take a staying group's next block, if neither of its groups is in use or behind."""
+        cdef int64_t state = atomic_get(&self.progress[staying, 0])
+        cdef Py_ssize_t round = self.groups - (atomic_get(&self.rounds) - state // 2)
+        cdef Py_ssize_t visiting = staying - round + (self.groups if round > staying else 0)
+        if (state % 2 or not 0 <= round < self.groups
+                or atomic_get(&self.progress[self.groups + visiting, 0]) != state
+                or not atomic_swap_if(&self.progress[staying, 0], state, state + 1)):
             return False
-        block.user_group, block.item_group, block.round = g, h, round
+        block.staying, block.visiting, block.round, block.state = staying, visiting, round, state
         return True
 
-    cdef bint acquire(self, Block* block, Py_ssize_t home, Py_ssize_t home_end) noexcept nogil:
-        """Claim a block, from the thread's home user groups if it can. False when none is left."""
-        # The user group below the last one needs the item group that is now in this core's cache.
-        if home < block.user_group < home_end and self.claim(block.user_group - 1, block):
-            return True
-        cdef Py_ssize_t step, g
-        cdef bint waiting = True
-        while waiting and not atomic_get(&self.stopped):
-            waiting = False
-            for step in range(self.groups):
-                g = home + step - (self.groups if home + step >= self.groups else 0)
-                if self.claim(g, block):
+    cdef bint acquire(self, Block* block, Py_ssize_t home, Py_ssize_t homes,
+                      bint linger) noexcept nogil:
+        """Claim a block, waiting a while for one. To `linger` is to wait for the next epoch too."""
+        cdef Py_ssize_t attempt, step, last = max(0, block.staying - home)
+        for attempt in range(PATIENCE):
+            if atomic_get(&self.stopped):
+                break
+            for step in range(homes):  # first the group that is in this core's cache
+                if self.claim(home + (last + step) % homes, block):
                     return True
-                waiting = waiting or atomic_get(&self.progress[g, 0]) < 2 * self.groups - 1
+            for step in range(homes, self.groups):
+                if self.claim((home + step) % self.groups, block):
+                    return True
+            if not linger and self.finished():
+                break
             yield_core()
         return False
 
+    cdef bint finished(self) noexcept nogil:
+        cdef Py_ssize_t group
+        for group in range(self.groups):
+            if atomic_get(&self.progress[group, 0]) < 2 * atomic_get(&self.rounds):
+                return atomic_get(&self.stopped)
+        return True
+
     cdef void open(self, Block* block, Sample* scratch, int64_t* ends) noexcept nogil:
-        cdef Py_ssize_t g = block.user_group, h = block.item_group
+        cdef Py_ssize_t g = block.visiting if self.items_stay else block.staying
+        cdef Py_ssize_t h = block.staying if self.items_stay else block.visiting
         if block.round == 0 and self.dealt:
             self.regroup(g, scratch, ends)
         block.samples = &self.samples[0] + self.edges[g, h]
         block.size = self.edges[g, h + 1] - self.edges[g, h]
-        block.first_slot = self.first_slot(h)
-        block.slots = self.first_slot(h + 1) - block.first_slot
+        block.first_slot = self.first_slots[h]
+        block.slots = self.first_slots[h + 1] - block.first_slot
         block.stream = substream(self.key, g * self.groups + h)
 
     cdef void release(self, Block* block) noexcept nogil:
-        atomic_set(&self.progress[self.groups + block.item_group, 0], 2 * block.round + 2)
-        atomic_set(&self.progress[block.user_group, 0], 2 * block.round + 2)
+        atomic_set(&self.progress[self.groups + block.visiting, 0], block.state + 2)
+        atomic_set(&self.progress[block.staying, 0], block.state + 2)

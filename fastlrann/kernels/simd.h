@@ -11,6 +11,8 @@ typedef __m512 vec;
 #define GREATER(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
 #define greater_bits(a, b) (unsigned)GREATER(a, b)
 #define if_greater(a, b, yes, no) _mm512_mask_blend_ps(GREATER(a, b), no, yes)
+#define if_bit(a, bit, yes, no) _mm512_mask_blend_ps( \
+    _mm512_test_epi32_mask(_mm512_castps_si512(a), _mm512_set1_epi32(1u << (bit))), no, yes)
 #define ZIP(a, b, n) _mm512_permutex2var_ps(a, _mm512_add_epi32(_mm512_set1_epi32(n), \
     _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0)), b)
 #define zip_low(a, b) ZIP(a, b, 0)
@@ -25,6 +27,8 @@ typedef __m256 vec;
 #define GREATER(a, b) _mm256_cmp_ps(a, b, _CMP_GT_OQ)
 #define greater_bits(a, b) (unsigned)_mm256_movemask_ps(GREATER(a, b))
 #define if_greater(a, b, yes, no) _mm256_blendv_ps(no, yes, GREATER(a, b))
+#define if_bit(a, bit, yes, no) _mm256_blendv_ps(no, yes, \
+    _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 31 - (bit))))
 #define ZIP(a, b, n) _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), n)
 #define zip_low(a, b) ZIP(a, b, 0x20)
 #define zip_high(a, b) ZIP(a, b, 0x31)
@@ -36,8 +40,10 @@ typedef __m256 vec;
 #define OP(name) _mm_##name
 typedef __m128 vec;
 #define greater_bits(a, b) (unsigned)_mm_movemask_ps(_mm_cmpgt_ps(a, b))
-#define if_greater(a, b, yes, no) \
-    _mm_or_ps(_mm_and_ps(_mm_cmpgt_ps(a, b), yes), _mm_andnot_ps(_mm_cmpgt_ps(a, b), no))
+#define BLEND(mask, yes, no) _mm_or_ps(_mm_and_ps(mask, yes), _mm_andnot_ps(mask, no))
+#define if_greater(a, b, yes, no) BLEND(_mm_cmpgt_ps(a, b), yes, no)
+#define if_bit(a, bit, yes, no) BLEND(_mm_castsi128_ps( \
+    _mm_srai_epi32(_mm_slli_epi32(_mm_castps_si128(a), 31 - (bit)), 31)), yes, no)
 #define zip_low _mm_unpacklo_ps
 #define zip_high _mm_unpackhi_ps
 #define as_exponent(a) _mm_castsi128_ps(_mm_slli_epi32(_mm_castps_si128(a), 23))
@@ -62,6 +68,8 @@ typedef float32x4_t vec;
 static const uint32_t LANE_BITS[4] = {1, 2, 4, 8};
 #define greater_bits(a, b) vaddvq_u32(vandq_u32(vcgtq_f32(a, b), vld1q_u32(LANE_BITS)))
 #define if_greater(a, b, yes, no) vbslq_f32(vcgtq_f32(a, b), yes, no)
+#define if_bit(a, bit, yes, no) \
+    vbslq_f32(vtstq_u32(vreinterpretq_u32_f32(a), vdupq_n_u32(1u << (bit))), yes, no)
 #define zip_low vzip1q_f32
 #define zip_high vzip2q_f32
 #define as_exponent(a) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), 23))

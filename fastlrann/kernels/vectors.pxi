@@ -15,6 +15,7 @@ cdef extern from "kernels/simd.h" nogil:
     vec vmax(vec a, vec b)
     vec mul_add(vec a, vec b, vec c)
     vec if_greater(vec a, vec b, vec yes, vec no)
+    vec if_bit(vec words, int bit, vec yes, vec no)
     uint32_t greater_bits(vec a, vec b)
     vec zip_low(vec a, vec b)
     vec zip_high(vec a, vec b)

@@ -8,10 +8,10 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.training.recipe import TEMPERATURE, Recipe, scaled_l2
 
 START_DEVIATION = 0.1
-DEAL_EVERY = 2  # epochs between new item groups
+SHUFFLE_EVERY = 4  # epochs, where negatives are uniform
 
 
-def default_settings(loss: str, trained: Pairs, negatives: int | None) -> dict[str, Any]:
+def default_settings(loss: str, p: int, trained: Pairs, negatives: int | None) -> dict[str, Any]:
     epochs = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
     hard = int(np.clip(np.count_nonzero(trained.item_counts()) / 200, 2, 128))
     if loss == "bce":
@@ -21,7 +21,16 @@ def default_settings(loss: str, trained: Pairs, negatives: int | None) -> dict[s
     else:
         lr, l2, count = 0.1, 0.14 * _crowding(negatives or hard) ** 0.25, hard
     l2 = min(0.14, scaled_l2(l2, trained))
-    return {"epochs": epochs, "lr": lr, "l2": l2, "negatives": count, "batch_size": 16}
+    # A batch's rows should fit in the fastest cache, but hard negatives are scored 16 at a time.
+    batch = 16 if p <= 64 or count > 1 else 8 if p <= 128 else 4
+    return {"epochs": epochs, "lr": lr, "l2": l2, "negatives": count, "batch_size": batch}
+
+
+def shuffles(recipe: Recipe, epoch: int) -> bool:
+    """Whether the epoch takes a new order. SGD then deals the items too, to vary the negatives."""
+    if recipe.paper or recipe.hard:  # a candidate competes with its neighbours, which must change
+        return True
+    return (epoch - 1) % SHUFFLE_EVERY == 0 if recipe.negatives else epoch == 1
 
 
 def _crowding(negatives: int) -> float:
@@ -29,15 +38,11 @@ def _crowding(negatives: int) -> float:
     return max(1, negatives / 32)
 
 
-def _hard(recipe: Recipe) -> bool:
-    return recipe.pairwise and recipe.negatives > 1 and not recipe.paper
-
-
 def objective(recipe: Recipe) -> dict[str, float]:
     """The terms that the docstrings of `fit_bpr` and `fit_bce` state."""
     l2 = 0.0 if recipe.paper else recipe.l2  # Adam applies its own
     terms = {"logistic": recipe.loss != "sigmoid", "user_l2": l2, "bias_l2": l2}
-    if not _hard(recipe):
+    if recipe.paper or not recipe.hard:
         return terms | {"offset": 0, "item_l2": l2, "other_l2": l2, "catalogue_l2": 0}
     # 1 - sigmoid is flat for a badly ranked pair, and an offset would push all pairs there.
     offset = 2.4 if recipe.loss == "log-sigmoid" else 0
@@ -50,4 +55,4 @@ def objective(recipe: Recipe) -> dict[str, float]:
 
 
 def temperature(recipe: Recipe) -> float:
-    return TEMPERATURE / _crowding(recipe.negatives) ** 0.5 if _hard(recipe) else 0.0
+    return 0.0 if recipe.paper else TEMPERATURE / _crowding(recipe.negatives) ** 0.5

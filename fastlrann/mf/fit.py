@@ -155,8 +155,10 @@ def _fit(
     sampled = negatives is not None and whole("negatives", negatives, 0) > 0
     seen = examples_of(as_interactions(data), loss, sampled, weights, threads)
     require_signal(seen, loss, sampled)
-    paper = recipe == "paper"
-    defaults = paper_settings(loss) if paper else default_settings(loss, seen.trained, negatives)
+    if recipe == "paper":
+        defaults = paper_settings(loss)
+    else:
+        defaults = default_settings(loss, p, seen.trained, negatives)
     plan = Recipe.filled(
         recipe, defaults, loss=loss, p=p, negatives=negatives, weights=weight_rule(weights), **given
     )

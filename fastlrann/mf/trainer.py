@@ -43,7 +43,7 @@ class FactorTrainer:
             init,
             deviation=1 / recipe.p if recipe.paper else defaults.START_DEVIATION,
             width=width,
-            copies=5 if recipe.paper else 2,
+            copies=(5, 6) if recipe.paper else (2, 4),
             threads=crew.threads,
         )
         # Fixed items can all serve as negatives, even those that the model has no pairs for.
@@ -53,17 +53,18 @@ class FactorTrainer:
             examples = _lightened(examples)
             groups = group_count(len(examples), int(np.count_nonzero(examples.counts())), len(pool))
         self.schedule = make_schedule(examples, pool, groups, crew)
-        self.pool = np.asarray(self.schedule.pool)
-        # Kept by slot during an epoch, so that threads do not write to each other's cache lines.
-        self.slot_bias = kernels.aligned_zeros(len(pool))
+        # By slot, so that a group's rows lie together. A deal moves them from one copy to the other.
+        self.slotted = [
+            (_taken(self.items.rows, pool), _taken(self.items.bias, pool))
+            for _ in range(1 if recipe.paper else 2)
+        ]
+        # Moving every item would swamp the epochs of a small fold-in.
+        self.least_deal_gap = -(-len(pool) // max(1, len(examples)))
 
-        sides: list[tuple[Any, ...]] = []
-        self.adams = []
-        tables = (self.users.rows, self.users.bias), (self.items.rows, self.slot_bias)
-        for (rows, bias), mask in zip(tables, free or (None, None), strict=True):
-            adam = kernels.Adam(rows, bias, recipe.lr, recipe.l2) if recipe.paper else None
-            self.adams += [adam] if adam else []
-            sides.append((rows, bias, adam, None if mask is None else mask.view(np.uint8)))
+        self.adams: list[Any] = []
+        free_users, free_items = free or (None, None)
+        users = self._side(self.users.rows, self.users.bias, free_users)
+        copies = [self._side(rows, bias, free_items) for rows, bias in self.slotted]
 
         work = width * (3 + recipe.negatives // 4)
         if recipe.paper:  # each step may sweep all rows
@@ -72,32 +73,43 @@ class FactorTrainer:
         threads = max(1, min(crew.threads, groups, work * len(examples) // _WORK_PER_THREAD))
         batch = min(recipe.batch_size, len(examples) * (1 + recipe.negatives))
         require_memory(12 * width * batch * threads, "A batch of this size", "Lower batch_size")
-        step = batch, defaults.objective(recipe), defaults.temperature(recipe)
-        self.learners = [
-            kernels.Learner(
-                make_sampler(self.schedule, recipe, n, threads), sides[0], sides[1], *step
-            )
-            for n in range(threads)
-        ]
+        objective, temperature = defaults.objective(recipe), defaults.temperature(recipe)
+        self.learners = []
+        for thread in range(threads):
+            sampler = make_sampler(self.schedule, recipe, thread, threads)
+            hard = kernels.HardNegatives(sampler, width, temperature) if recipe.hard else None
+            self.learners.append(kernels.Learner(sampler, users, copies, batch, objective, hard))
+        self.helpers = [partial(learner.run, self.budget) for learner in self.learners[1:]]
+        crew.on_exit = self.schedule.stop
+
+    def _side(self, rows: np.ndarray, bias: np.ndarray, free: np.ndarray | None) -> tuple[Any, ...]:
+        adam = None
+        if self.recipe.paper:
+            self.adams.append(adam := kernels.Adam(rows, bias, self.recipe.lr, self.recipe.l2))
+        return rows, bias, adam, None if free is None else free.view(np.uint8)
 
     def begin(self, epoch: int) -> None:
-        self.schedule.begin(epoch_key(self.recipe, epoch), (epoch - 1) % defaults.DEAL_EVERY == 0)
-        self.items.bias.take(self.pool, out=self.slot_bias, mode="clip")
+        key, shuffled = epoch_key(self.recipe, epoch), defaults.shuffles(self.recipe, epoch)
+        if shuffled and not self.recipe.paper and (epoch - 1) % self.least_deal_gap == 0:
+            self.schedule.deal(key)
+        self.schedule.begin(key, self.recipe.rate(epoch), shuffled)
 
     def end(self) -> float:
         for adam in self.adams:
             adam.settle()
-        self.items.bias[self.pool] = self.slot_bias
         return self.schedule.mean_loss()
 
     def epoch(self, number: int) -> float:
         self.begin(number)
-        rate = self.recipe.rate(number)
-        steps = [partial(learner.run, rate, self.budget) for learner in self.learners]
-        self.crew.repeat(steps, self.schedule.stop)
+        more = True
+        while more:
+            self.crew.assist(self.helpers)
+            more = self.learners[0].run(self.budget)
         return self.end()
 
     def parts(self, last: bool) -> Parts:
+        pool = np.asarray(self.schedule.pool)
+        self.items.rows[pool], self.items.bias[pool] = self.slotted[self.schedule.copy]
         users, items, item_bias = (
             np.array(array, order="C", copy=None if last else True)
             for array in (
@@ -116,6 +128,11 @@ class FactorTrainer:
         return Parts(
             self.seen, arrays | {"user_bias": self.users.bias.copy()}, self.recipe.settings(), []
         )
+
+
+def _taken(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    aligned = kernels.aligned_zeros((len(rows), *table.shape[1:]))
+    return table.take(rows, axis=0, out=aligned, mode="clip")
 
 
 def _lengths(rows: np.ndarray) -> np.ndarray:

@@ -114,7 +114,7 @@ def fit_mlp(
         init,
         deviation=deviation,
         width=plan.p,
-        copies=5,
+        copies=(5, 5),
         threads=threads,
         dtype=dtype,
         frozen=freeze,

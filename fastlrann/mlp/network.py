@@ -86,7 +86,7 @@ class Network(Model):
             self,
             deviation=0.01,
             width=self.p,
-            copies=5,
+            copies=(5, 5),
             threads=1,
             dtype=flat.dtype,
         )

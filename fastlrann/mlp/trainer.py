@@ -91,7 +91,8 @@ class NetworkTrainer:
         self.users, self.items = tables
         self.flat, self.flat_gradient = flat, np.zeros((1, len(flat)), flat.dtype)
         self.layers, self.gradients = net.layers(flat), net.layers(self.flat_gradient[0])
-        self.schedule = make_schedule(examples, np.flatnonzero(self.items.active), 1, Crew(1))
+        self.pool = np.flatnonzero(self.items.active).astype(np.int32)
+        self.schedule = make_schedule(examples, self.pool, 1, Crew(1))
         self.sampler = make_sampler(self.schedule, recipe)
         self.noise = np.random.default_rng([recipe.seed, 3])
         if recipe.paper:
@@ -109,12 +110,13 @@ class NetworkTrainer:
         if self.layer_adam:
             self.layer_adam.lr = rate * (1 if self.recipe.paper else _LAYER_RATE[self.net.inputs])
         sampler, loss, weight = self.sampler, 0.0, 0.0
-        users, items, others = map(np.asarray, (sampler.users, sampler.items, sampler.others))
-        self.schedule.begin(epoch_key(self.recipe, number), False)
+        users = np.asarray(sampler.users)
+        self.schedule.begin(epoch_key(self.recipe, number), rate, True)
         with serial_blas(), np.errstate(all="ignore"):  # the epoch loop reports a divergence
             while sampler.next_run():
                 values = np.asarray(sampler.values[: sampler.size], self.flat.dtype)
                 weight += float(np.abs(values).sum())
+                items, others = self.pool.take(sampler.items), self.pool.take(sampler.others)
                 for part in slices(sampler.size, self.recipe.batch_size):
                     loss += self.step(users[part], items[part], others[part], values[part])
         for adam in adams:
@@ -127,7 +129,7 @@ class NetworkTrainer:
         """One Adam step on a batch. Returns its summed loss."""
         recipe = self.recipe
         if recipe.pairwise:
-            others = self._hardest(users, others) if recipe.negatives > 1 else others
+            others = self._hardest(users, others) if recipe.hard else others
             users, items = np.concatenate([users, users]), np.concatenate([items, others])
         x, y = self.user_rows.read(users), self.item_rows.read(items)
         scores, hidden = forward(self.net, self.layers, x, y)
@@ -146,8 +148,8 @@ class NetworkTrainer:
 
     def _hardest(self, users: np.ndarray, others: np.ndarray) -> np.ndarray:
         count = self.recipe.negatives
-        drawn = np.column_stack([others, self.sampler.candidates(users, count - 1)])
-        drawn = np.where(drawn < 0, others[:, None], drawn)
+        slots = self.sampler.candidates(users, count - 1)
+        drawn = np.column_stack([others, np.where(slots < 0, others[:, None], self.pool[slots])])
         x, y = self.user_rows.read(np.repeat(users, count)), self.item_rows.read(drawn.ravel())
         scores = forward(self.net, self.layers, x, y)[0] + self.item_bias.read(drawn.ravel())[:, 0]
         scores += self.noise.gumbel(0, TEMPERATURE, len(scores))  # a draw from their softmax

@@ -34,8 +34,8 @@ def examples_of(
     if weight_rule(weights) == "none":
         if values.min(initial=1) > 0:
             return Seen.of_positives(data, threads)
-        sizes: Any = np.float32(1)
-    elif isinstance(weights, str | bool):
+        return Seen.of(data, data._labels(threads))
+    if isinstance(weights, str | bool):
         sizes = np.where(values > 0, values, 1)
     else:
         sizes = np.asarray(weights, np.float64)

@@ -62,6 +62,11 @@ class Recipe:
     def pairwise(self) -> bool:
         return self.loss != "bce"
 
+    @property
+    def hard(self) -> bool:
+        """Whether each negative is picked from several candidates by their scores."""
+        return self.pairwise and self.negatives > 1
+
     def rate(self, epoch: int) -> float:
         """Constant in the paper's recipe; otherwise it falls in a line towards 0."""
         return self.lr if self.paper else self.lr * (1 - (epoch - 1) / self.epochs)

@@ -24,7 +24,8 @@ def group_count(samples: int, users: int, items: int) -> int:
 def make_schedule(examples: Pairs, pool: np.ndarray, groups: int, crew: Crew) -> Any:
     """`pool` lists the items that take part, which must include all those of the examples."""
     user_cuts = np.searchsorted(examples.starts, np.arange(groups + 1) * len(examples) // groups)
-    schedule = kernels.Schedule(len(examples), examples.starts[user_cuts], pool)
+    items_stay = len(pool) > int(np.count_nonzero(examples.counts()))
+    schedule = kernels.Schedule(len(examples), examples.starts[user_cuts], pool, items_stay)
     slot_of = np.zeros(examples.width, np.int32)
     slot_of[pool] = np.arange(len(pool))
     arrays = examples.starts, examples.items, examples.values, slot_of

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastlrann._checks import whole
 from fastlrann._dispatch import kernels
-from fastlrann._limits import RAW_IDS_REMEDY, require_memory
+from fastlrann._limits import MAX_P, RAW_IDS_REMEDY, require_memory
 from fastlrann._threads import parallel_map, slices
 from fastlrann.data.seen import Seen
 from fastlrann.model import Model
@@ -32,7 +33,7 @@ class Table:
 
 def resolve_p(p: int | None, init: Any) -> int:
     if init is None:
-        return DEFAULT_P if p is None else p
+        return DEFAULT_P if p is None else whole("p", p, 1, MAX_P)
     if not isinstance(init, Model):
         raise TypeError(f"init must be a fitted model, not {type(init).__name__}")
     if p not in (None, init.p):
@@ -48,6 +49,17 @@ def matching_rows(seen: Seen, init: Model) -> list[np.ndarray]:
     return rows
 
 
+def _normal(rng: np.random.Generator, shape: tuple[int, int], deviation: float) -> np.ndarray:
+    return deviation * rng.standard_normal(shape, np.float32)
+
+
+def _uniform(rng: np.random.Generator, shape: tuple[int, int], deviation: float) -> np.ndarray:
+    """Four values from each random word. Normal draws would take a fifth of a small fit."""
+    size = shape[0] * shape[1]
+    steps = rng.bit_generator.random_raw(size // 4 + 1).view(np.int16)[:size]
+    return steps.reshape(shape) * np.float32(deviation * 3**0.5 / 2**15)
+
+
 def starting_tables(
     seen: Seen,
     recipe: Recipe,
@@ -55,15 +67,16 @@ def starting_tables(
     *,
     deviation: float,
     width: int,
-    copies: int,
+    copies: tuple[int, int],
     threads: int,
     dtype: Any = np.float32,
     frozen: bool = False,
 ) -> tuple[Table, Table]:
-    """`copies` is how many arrays of the factors' size the fit will hold."""
+    """`copies` is how many arrays of the size of each side's factors the fit will hold."""
     users, items = seen.shape
+    factors = (users * copies[0] + items * copies[1]) * width * np.dtype(dtype).itemsize
     require_memory(
-        (users + items) * (copies * width * np.dtype(dtype).itemsize + 32) + 12 * len(seen.trained),
+        factors + 32 * (users + items) + 12 * len(seen.trained),
         f"Fitting {users:,} users and {items:,} items at p={recipe.p}",
         f"Lower p. {RAW_IDS_REMEDY}",
     )
@@ -81,9 +94,8 @@ def starting_tables(
         side, part = task
         rows = np.flatnonzero(tables[side].active[part]) + part.start
         noise = np.random.default_rng([recipe.seed, side, part.start])
-        tables[side].rows[rows, : recipe.p] = deviation * noise.standard_normal(
-            (len(rows), recipe.p), np.float32
-        )
+        draw = _normal if recipe.paper else _uniform
+        tables[side].rows[rows, : recipe.p] = draw(noise, (len(rows), recipe.p), deviation)
 
     size = max(1, 2**18 // recipe.p)
     tasks = [(side, part) for side in (0, 1) for part in slices(seen.shape[side], size)]
