@@ -26,6 +26,30 @@ def distinct_text(column: Any) -> tuple[pd.Series, np.ndarray]:
     return cells.to_pandas().astype("string[pyarrow]"), coded.indices.to_numpy()
 
 
+def distinct_serials(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
+    """`distinct_text` without hashing, for plain numbers that are below the number of rows."""
+    rows, places = np.empty(len(column), np.int32), np.full(len(column), -1, np.int32)
+    found, count, done = [], 0, 0
+    for chunk in filter(len, column.chunks):
+        try:
+            numbers = chunk.cast(pa.int32()).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+        # Arrow also takes a sign, a leading zero and 0x, all of which show in the first byte.
+        _, offsets, text = chunk.buffers()
+        edges = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
+        suspects = np.flatnonzero(np.frombuffer(text, np.uint8).take(edges[:-1]) <= ord("0"))
+        if np.any(edges[suspects + 1] - edges[suspects] > 1) or numbers.max() >= len(places):
+            return None
+        own = places.take(numbers, out=rows[done : done + len(chunk)], mode="clip")
+        new = np.flatnonzero(own < 0)
+        codes, fresh = pd.factorize(numbers[new])
+        own[new], places[fresh] = count + codes, count + np.arange(len(fresh))
+        found.append(fresh)
+        count, done = count + len(fresh), done + len(chunk)
+    return (np.concatenate(found, dtype=np.int64), rows) if found else None
+
+
 def refuse(bad: Any, cells: pd.Series, rows: np.ndarray, name: str, problem: str) -> None:
     """Name the first row that holds a bad cell."""
     if np.any(bad):

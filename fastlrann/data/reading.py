@@ -18,7 +18,7 @@ from fastlrann._checks import one_of
 from fastlrann._files import PathLike
 from fastlrann._limits import require_memory
 from fastlrann._threads import parallel_map, thread_count
-from fastlrann.data.cells import as_times, as_values, distinct_text, refuse
+from fastlrann.data.cells import as_times, as_values, distinct_serials, distinct_text, refuse
 from fastlrann.data.columns import choose_columns
 from fastlrann.data.ids import Ids, id_array
 from fastlrann.data.interactions import REPEATS, Interactions
@@ -116,6 +116,8 @@ def _as_ids(column: Any, side: str, kind: str | None) -> tuple[Ids, np.ndarray]:
         if kind in (None, ids.kind):
             return ids, rows
         cells = pd.Series(ids.values).astype("string[pyarrow]")
+    elif kind != "text" and (serials := distinct_serials(column)):
+        return Ids(serials[0], side), serials[1]
     else:
         cells, rows = distinct_text(column)
     refuse(cells == "", cells, rows, f"{side} id", "")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlrann._checks import whole
 from fastlrann.data.pairs import Pairs
 from fastlrann.training.recipe import TEMPERATURE, Recipe, scaled_l2
 
@@ -11,19 +12,25 @@ START_DEVIATION = 0.1
 SHUFFLE_EVERY = 4  # epochs, where negatives are uniform
 
 
-def default_settings(loss: str, p: int, trained: Pairs, negatives: int | None) -> dict[str, Any]:
-    epochs = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
-    hard = int(np.clip(np.count_nonzero(trained.item_counts()) / 200, 2, 128))
+def default_settings(
+    loss: str, p: int, trained: Pairs, negatives: int | None, epochs: int | None = None
+) -> dict[str, Any]:
+    """`negatives` and `epochs` are the caller's, if given, since other settings follow them."""
+    full = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
     if loss == "bce":
-        lr, l2, count = (0.08, 0.02, 0) if negatives else (0.03, 0.06, 0)
-    elif (hard if negatives is None else negatives) == 1:
-        lr, l2, count = 0.12, 0.03, 1
+        lr, l2 = (0.08, 0.02) if negatives else (0.03, 0.06)
+        count, l2 = 0, scaled_l2(l2, trained)
+    elif negatives == 1:
+        count, lr, l2 = 1, 0.12, scaled_l2(0.03, trained)
     else:
-        lr, l2, count = 0.1, 0.14 * _crowding(negatives or hard) ** 0.25, hard
-    l2 = min(0.14, scaled_l2(l2, trained))
+        count = int(np.clip(np.count_nonzero(trained.item_counts()) / 200, 2, 128))
+        l2 = min(0.14, scaled_l2(0.14 * _crowding(negatives or count) ** 0.25, trained))
+        # A short fit has no time to overfit, and must get further in each epoch.
+        brevity = 1 if epochs is None else np.clip(2 * whole("epochs", epochs) / full, 0.2, 1)
+        lr, l2 = float(f"{0.1 * brevity**-0.35:.2g}"), float(f"{l2 * brevity**0.45:.2g}")
     # A batch's rows should fit in the fastest cache, but hard negatives are scored 16 at a time.
     batch = 16 if p <= 64 or count > 1 else 8 if p <= 128 else 4
-    return {"epochs": epochs, "lr": lr, "l2": l2, "negatives": count, "batch_size": batch}
+    return {"epochs": full, "lr": lr, "l2": l2, "negatives": count, "batch_size": batch}
 
 
 def shuffles(recipe: Recipe, epoch: int) -> bool:

@@ -158,7 +158,7 @@ def _fit(
     if recipe == "paper":
         defaults = paper_settings(loss)
     else:
-        defaults = default_settings(loss, p, seen.trained, negatives)
+        defaults = default_settings(loss, p, seen.trained, negatives, given["epochs"])
     plan = Recipe.filled(
         recipe, defaults, loss=loss, p=p, negatives=negatives, weights=weight_rule(weights), **given
     )
