@@ -2,7 +2,7 @@
 
 cimport cython
 from cython cimport floating
-from libc.math cimport INFINITY, exp, fabsf, floor, pow, sqrt, sqrtf
+from libc.math cimport INFINITY, exp, fabs, fabsf, floor, pow, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 

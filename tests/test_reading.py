@@ -110,6 +110,17 @@ def test_ids_are_integers_only_if_all_are_plain(read):
         read("user,item\n1,x\n", ids="integer")
 
 
+@pytest.mark.parametrize("odd", ["7", "0", "00", "07", "0x7", "-7", "-0", "+7", "7.0", "999999"])
+def test_serial_ids_are_numbered_like_any_others(tmp_path, odd):
+    users = [*map(str, np.random.default_rng(0).integers(90_000, size=200_000)), odd]
+    path = tmp_path / "several blocks.csv"
+    path.write_text("user,item\n" + "".join(f"{user},{n}\n" for n, user in enumerate(users)))
+    data = fl.read(path)
+    expected = [int(user) for user in users] if odd in ("7", "0", "-7", "999999") else users
+    assert data.to_frame()["user"].tolist() == expected
+    assert data.user_ids.tolist() == list(dict.fromkeys(expected))
+
+
 @given(st.lists(st.text('ab7 ,;"\n\t=é', min_size=1).filter(lambda t: t == t.strip()), min_size=1))
 def test_quoted_ids_survive(read, ids):
     file = io.StringIO()

@@ -8,46 +8,45 @@
 #define LANES 16
 #define OP(name) _mm512_##name
 typedef __m512 vec;
+#define INTS _mm512_castps_si512
+#define FLOATS _mm512_castsi512_ps
 #define GREATER(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
 #define greater_bits(a, b) (unsigned)GREATER(a, b)
 #define if_greater(a, b, yes, no) _mm512_mask_blend_ps(GREATER(a, b), no, yes)
 #define if_bit(a, bit, yes, no) _mm512_mask_blend_ps( \
-    _mm512_test_epi32_mask(_mm512_castps_si512(a), _mm512_set1_epi32(1u << (bit))), no, yes)
+    _mm512_test_epi32_mask(INTS(a), _mm512_set1_epi32(1u << (bit))), no, yes)
 #define ZIP(a, b, n) _mm512_permutex2var_ps(a, _mm512_add_epi32(_mm512_set1_epi32(n), \
     _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0)), b)
 #define zip_low(a, b) ZIP(a, b, 0)
 #define zip_high(a, b) ZIP(a, b, 8)
-#define as_exponent(a) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23))
-#define as_integer(a, shift) _mm512_cvtepi32_ps(_mm512_slli_epi32(_mm512_castps_si512(a), shift))
 #define mul_add _mm512_fmadd_ps
 #elif defined(__AVX2__)
 #define LANES 8
 #define OP(name) _mm256_##name
 typedef __m256 vec;
+#define INTS _mm256_castps_si256
+#define FLOATS _mm256_castsi256_ps
 #define GREATER(a, b) _mm256_cmp_ps(a, b, _CMP_GT_OQ)
 #define greater_bits(a, b) (unsigned)_mm256_movemask_ps(GREATER(a, b))
 #define if_greater(a, b, yes, no) _mm256_blendv_ps(no, yes, GREATER(a, b))
-#define if_bit(a, bit, yes, no) _mm256_blendv_ps(no, yes, \
-    _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 31 - (bit))))
+#define if_bit(a, bit, yes, no) _mm256_blendv_ps(no, yes, SHIFTED(a, 31 - (bit)))
 #define ZIP(a, b, n) _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), n)
 #define zip_low(a, b) ZIP(a, b, 0x20)
 #define zip_high(a, b) ZIP(a, b, 0x31)
-#define as_exponent(a) _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23))
-#define as_integer(a, shift) _mm256_cvtepi32_ps(_mm256_slli_epi32(_mm256_castps_si256(a), shift))
 #define mul_add _mm256_fmadd_ps
 #else
 #define LANES 4
 #define OP(name) _mm_##name
 typedef __m128 vec;
+#define INTS _mm_castps_si128
+#define FLOATS _mm_castsi128_ps
 #define greater_bits(a, b) (unsigned)_mm_movemask_ps(_mm_cmpgt_ps(a, b))
 #define BLEND(mask, yes, no) _mm_or_ps(_mm_and_ps(mask, yes), _mm_andnot_ps(mask, no))
 #define if_greater(a, b, yes, no) BLEND(_mm_cmpgt_ps(a, b), yes, no)
-#define if_bit(a, bit, yes, no) BLEND(_mm_castsi128_ps( \
-    _mm_srai_epi32(_mm_slli_epi32(_mm_castps_si128(a), 31 - (bit)), 31)), yes, no)
+#define if_bit(a, bit, yes, no) \
+    BLEND(FLOATS(_mm_srai_epi32(INTS(SHIFTED(a, 31 - (bit))), 31)), yes, no)
 #define zip_low _mm_unpacklo_ps
 #define zip_high _mm_unpackhi_ps
-#define as_exponent(a) _mm_castsi128_ps(_mm_slli_epi32(_mm_castps_si128(a), 23))
-#define as_integer(a, shift) _mm_cvtepi32_ps(_mm_slli_epi32(_mm_castps_si128(a), shift))
 #define mul_add(a, b, c) _mm_add_ps(_mm_mul_ps(a, b), c)
 #endif
 
@@ -59,6 +58,9 @@ typedef __m128 vec;
 #define vmul OP(mul_ps)
 #define vdiv OP(div_ps)
 #define vmax OP(max_ps)
+#define SHIFTED(a, bits) FLOATS(OP(slli_epi32)(INTS(a), bits))
+#define as_integer(a) OP(cvtepi32_ps)(INTS(a))
+#define add_pairs(a, b, c) FLOATS(OP(add_epi32)(OP(madd_epi16)(INTS(a), INTS(b)), INTS(c)))
 
 #elif defined(__aarch64__) || defined(_M_ARM64)
 #include <arm_neon.h>
@@ -72,8 +74,6 @@ static const uint32_t LANE_BITS[4] = {1, 2, 4, 8};
     vbslq_f32(vtstq_u32(vreinterpretq_u32_f32(a), vdupq_n_u32(1u << (bit))), yes, no)
 #define zip_low vzip1q_f32
 #define zip_high vzip2q_f32
-#define as_exponent(a) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), 23))
-#define as_integer(a, shift) vcvtq_f32_s32(vshlq_n_s32(vreinterpretq_s32_f32(a), shift))
 #define mul_add(a, b, c) vfmaq_f32(c, a, b)
 #define vload vld1q_f32
 #define vstore vst1q_f32
@@ -83,7 +83,17 @@ static const uint32_t LANE_BITS[4] = {1, 2, 4, 8};
 #define vmul vmulq_f32
 #define vdiv vdivq_f32
 #define vmax vmaxq_f32
+#define SHIFTED(a, bits) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), bits))
+#define as_integer(a) vcvtq_f32_s32(vreinterpretq_s32_f32(a))
+static inline vec add_pairs(vec a, vec b, vec c) {
+    int16x8_t x = vreinterpretq_s16_f32(a), y = vreinterpretq_s16_f32(b);
+    int32x4_t low = vmull_s16(vget_low_s16(x), vget_low_s16(y)), high = vmull_high_s16(x, y);
+    return vreinterpretq_f32_s32(vaddq_s32(vpaddq_s32(low, high), vreinterpretq_s32_f32(c)));
+}
 
 #else
 #error "fastlrann needs a 64-bit x86 or Arm processor"
 #endif
+
+#define as_exponent(a) SHIFTED(a, 23)
+#define byte_up(a) SHIFTED(a, 8)

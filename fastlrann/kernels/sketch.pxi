@@ -2,7 +2,7 @@
 #
 # Ranking for one user is limited by memory, and the copy is a quarter of the size. Only the items
 # whose bound could enter the list are then scored exactly, so the result does not change.
-# A 32-bit word holds four factors: the nth is the word shifted left by n bytes, as an integer.
+# A 32-bit word holds four factors: the nth is the top half of the word shifted left by n bytes.
 
 cdef enum:
     SKETCH_P = 1024  # beyond it, the bounds are too loose to help
@@ -34,53 +34,64 @@ cdef sketch_items(const float[:, ::1] factors, const float[::1] bias):
                 value = factors[item, k] if k < p else 0
                 code >>= 8
                 code |= <uint32_t><int32_t>floor(value / unit - code / 16777216.0 + 0.5) << 24
-                decoded = <int32_t>code / 16777216.0 * unit
+                decoded = (<int32_t>code >> 16) / 256.0 * unit
                 length += value * value
                 error += (decoded - value) * (decoded - value)
             bits[item // PANEL, 3 + word, item % PANEL] = code
         panels[item // PANEL, 0, item % PANEL] = bias[item] + slack * fabsf(bias[item]) + 1e-25
-        panels[item // PANEL, 1, item % PANEL] = unit / 16777216.0
+        panels[item // PANEL, 1, item % PANEL] = unit / 256.0
         panels[item // PANEL, 2, item % PANEL] = sqrt(error) + slack * sqrt(length)
     return packed
 
 
-cdef inline void bound_panel(const float* user, float bias, float length, const float* panel,
-                             Py_ssize_t words, float* bounds) noexcept nogil:
-    cdef vec sums[8]
+cdef struct Probe:
+    # A user as 16-bit multiples of `unit`, in pairs that line up with a word's halves.
+    int32_t user
+    float unit
+    float bias, length, error  # all rounded up; `error` is the most that the pairs' rounding hides
+    uint32_t pairs[SKETCH_P]
+
+
+cdef void aim_probe(Probe* probe, Factors side, int32_t user) noexcept nogil:
+    cdef const float* row = side.rows + user * side.p
+    cdef double squares = 0, size = 0, error = 0, steps
+    cdef int32_t whole
+    cdef Py_ssize_t k
+    for k in range(side.p):
+        squares += <double>row[k] * row[k]
+        size += fabsf(row[k])
+    probe.unit = max(size / 32000, 1e-30)  # so that no sum of products passes 31 bits
+    memset(probe.pairs, 0, (side.p // 2 + 2) * sizeof(uint32_t))
+    for k in range(side.p):
+        steps = row[k] / <double>probe.unit
+        whole = <int32_t>floor(steps + 0.5)
+        error += fabs(steps - whole)
+        probe.pairs[k // 4 * 2 + k % 2] |= <uint32_t>(whole & 0xFFFF) << (0 if k & 2 else 16)
+    probe.user, probe.length, probe.error = user, sqrt(squares) * 1.001, error * 32800
+    probe.bias = side.bias[user] + rounding_share(side.p) * fabsf(side.bias[user])
+
+
+cdef inline void bound_panel(Probe* probe, const float* panel, Py_ssize_t words,
+                             float* bounds) noexcept nogil:
+    cdef const float* pairs = <const float*>probe.pairs
+    cdef vec sums[4]
     cdef vec code
     cdef Py_ssize_t n, word, half
     cdef const float* row
-    for n in range(8):
+    for n in range(4):
         sums[n] = splat(0)
     for word in range(words):
         prefetch_row(panel + (word + 16) * PANEL, PANEL)
         for half in range(2):
-            code, n = vload(panel + (3 + word) * PANEL + half * LANES), 4 * half
-            sums[n] = mul_add(splat(user[4 * word]), as_integer(code, 0), sums[n])
-            sums[n + 1] = mul_add(splat(user[4 * word + 1]), as_integer(code, 8), sums[n + 1])
-            sums[n + 2] = mul_add(splat(user[4 * word + 2]), as_integer(code, 16), sums[n + 2])
-            sums[n + 3] = mul_add(splat(user[4 * word + 3]), as_integer(code, 24), sums[n + 3])
+            code = vload(panel + (3 + word) * PANEL + half * LANES)
+            sums[half] = add_pairs(code, splat(pairs[2 * word]), sums[half])
+            sums[2 + half] = add_pairs(byte_up(code), splat(pairs[2 * word + 1]), sums[2 + half])
     for half in range(2):
-        n, row = 4 * half, panel + half * LANES
-        code = vadd(vadd(sums[n], sums[n + 1]), vadd(sums[n + 2], sums[n + 3]))
-        code = mul_add(code, vload(row + PANEL), vadd(vload(row), splat(bias)))
-        vstore(bounds + half * LANES, mul_add(splat(length), vload(row + 2 * PANEL), code))
-
-
-cdef struct Probe:
-    int32_t user
-    float bias, length           # both rounded up
-    float factors[SKETCH_P + 4]  # padded with zeros to whole words
-
-
-cdef void aim_probe(Probe* probe, Factors side, int32_t user) noexcept nogil:
-    cdef double squares = 0
-    cdef Py_ssize_t k
-    for k in range(side.p + 4):
-        probe.factors[k] = side.rows[user * side.p + k] if k < side.p else 0
-        squares += <double>probe.factors[k] * probe.factors[k]
-    probe.user, probe.length = user, sqrt(squares) * 1.001
-    probe.bias = side.bias[user] + rounding_share(side.p) * fabsf(side.bias[user])
+        row = panel + half * LANES
+        code = vadd(vadd(as_integer(sums[half]), as_integer(sums[2 + half])), splat(probe.error))
+        code = mul_add(vmul(code, vload(row + PANEL)), splat(probe.unit),
+                       vadd(vload(row), splat(probe.bias)))
+        vstore(bounds + half * LANES, mul_add(splat(probe.length), vload(row + 2 * PANEL), code))
 
 
 cdef bint screen_tile(Products products, Probe* probe, Py_ssize_t first, Py_ssize_t size, float bar,
@@ -95,7 +106,7 @@ cdef bint screen_tile(Products products, Probe* probe, Py_ssize_t first, Py_ssiz
     cdef const float* panel = &products.sketch[first // PANEL, 0, 0]
     cdef uint32_t bits
     for at from 0 <= at < size by PANEL:
-        bound_panel(probe.factors, probe.bias, probe.length, panel, words, scores + at)
+        bound_panel(probe, panel, words, scores + at)
         panel += (3 + words) * PANEL
         bits = panel_bits(scores + at, bar)
         while bits:

@@ -20,7 +20,10 @@ cdef extern from "kernels/simd.h" nogil:
     vec zip_low(vec a, vec b)
     vec zip_high(vec a, vec b)
     vec as_exponent(vec a)
-    vec as_integer(vec a, int shift)  # its bits, shifted left, read as a signed integer
+    # These read each lane as a signed integer, or as two of 16 bits.
+    vec as_integer(vec a)
+    vec byte_up(vec a)
+    vec add_pairs(vec a, vec b, vec c)  # c plus the products of the halves of a and b
 
 
 cdef inline float total(vec a) noexcept nogil:
