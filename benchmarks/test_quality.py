@@ -94,8 +94,7 @@ def test_time_to_the_quality_of_als(timed, data, side):
         small, validation = validation_split(data)
         seeds = range(1 if data == "Gowalla" else 5)
         models = (
-            fl.fit_bpr(small, p, epochs=epochs, negatives=negatives, seed=seed)
-            for seed in seeds
+            fl.fit_bpr(small, p, epochs=epochs, negatives=negatives, seed=seed) for seed in seeds
         )
         return np.mean([ndcg(model, validation) for model in models]) >= curve[enough]
 

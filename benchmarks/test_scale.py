@@ -122,9 +122,9 @@ def test_estimated_speed_up(timed, monkeypatch, data):
 
     def total(threads):
         share = makespan(seen["blocks"].tolist(), threads) / seen["blocks"].sum()
-        waking = 30e-6 * (min(threads, len(seen["blocks"])) - 1)
+        starting = 100e-6 * sum(min(threads, tasks) - 1 for _, tasks in shared)
         preparing = set_up + sum(time * -(-tasks // threads) / tasks for time, tasks in shared)
-        return share, preparing + epochs * (seen["between"] + waking + work * share)
+        return share, starting + preparing + epochs * (seen["between"] + work * share)
 
     timed.notes.update(groups=len(seen["blocks"]), set_up=set_up, one_thread=total(1)[1])
     timed.notes["speed_ups"] = {n: (1 / total(n)[0], total(1)[1] / total(n)[1]) for n in (16, 64)}

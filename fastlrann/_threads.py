@@ -1,16 +1,12 @@
 """Plain threads over calls that release the GIL. They need no OpenMP and survive a fork."""
 
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self
 
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
 
 from fastlrann._checks import whole
 
@@ -98,31 +94,3 @@ def parallel_map(function: Callable[[Any], Any], tasks: Sequence[Any], threads: 
 
 def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-@cache
-def _blas(with_scipy: bool) -> ThreadpoolController:
-    """SciPy brings its own BLAS, so the search is repeated once that is loaded."""
-    return ThreadpoolController().select(user_api="blas")
-
-
-_blas_lock = threading.Lock()
-_blas_holds: list[Any] = []
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread: ours use the cores, and its sums vary with its thread count.
-
-    The setting is process-wide, so overlapping calls restore it only when the last one ends.
-    """
-    with _blas_lock:
-        hold = [_blas("scipy.linalg" in sys.modules).limit(limits=1), True]
-        _blas_holds.append(hold)
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            hold[1] = False
-            while _blas_holds and not _blas_holds[-1][1]:
-                _blas_holds.pop()[0].restore_original_limits()

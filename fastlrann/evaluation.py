@@ -167,10 +167,8 @@ class HeldOut:
                 listed = np.bincount(found.best["item"].ravel() + 1)[1:]
                 means["coverage"] = np.count_nonzero(listed) / len(model.item_ids)
         if "rmse" in self.metrics:
-            rows = self.cells._rows
-            errors = model._predict(rows, self.cells._cols, threads) - self.cells.values.astype(
-                float
-            )
+            rows, values = self.cells._rows, self.cells.values.astype(float)
+            errors = model._predict(rows, self.cells._cols, threads) - values
             means["rmse"] = float(np.sqrt(np.mean(errors**2)))
             squares, counts = np.bincount(rows, errors**2), np.bincount(rows)
             columns["rmse"] = np.sqrt(squares[self.users] / counts[self.users])

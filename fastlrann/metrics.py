@@ -24,9 +24,8 @@ class Ranks:
         self._keys = keys[order]
         self.higher, self.level = counts[order].T
         self.depth = min(k, int(ranked.max()))
-        self.shown = np.clip(
-            self.depth - self.higher, 0, self.level
-        )  # the tie's places in the top k
+        # How many of each tie's places are in the top k.
+        self.shown = np.clip(self.depth - self.higher, 0, self.level)
 
     @cached_property
     def ties(self) -> tuple[np.ndarray, np.ndarray]:
@@ -42,9 +41,8 @@ class Ranks:
         """The gain of each tie's places in the top k, and of a perfect list for each user."""
         running = np.concatenate([[0], np.cumsum(gain(np.arange(1.0, self.depth + 1)))])
         top = np.minimum(self.higher, self.depth)
-        return running[top + self.shown] - running[top], running[
-            np.minimum(self.relevant, self.depth)
-        ]
+        perfect = running[np.minimum(self.relevant, self.depth)]
+        return running[top + self.shown] - running[top], perfect
 
     @cached_property
     def first_hit(self) -> tuple[np.ndarray, np.ndarray]:

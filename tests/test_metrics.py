@@ -121,8 +121,8 @@ def test_lone_users_get_the_same_lists_as_a_batch(variant, p, scale, spread):
 
 def test_a_lone_users_rounding_hides_no_item(variant):
     """The items round exactly, and the best one wins by a factor that the user rounds away."""
-    users, items = np.tile([1, 1e-5], (9, 1)), np.zeros((70_000, 2))
-    items[:, 0], items[:600, 0], items[-1] = -1, 0, [0, 126]
+    users, items = np.tile([1e-5, 1], (9, 1)), np.zeros((70_000, 2))
+    items[600:, 1], items[-1] = -1, [126, 0]
     bias = np.r_[np.full(600, 1e-3), np.zeros(69_400)]
     model = fl.Factorization(users, items, item_bias=bias)
     assert {model.recommend(user, k=1).items[0] for user in range(9)} == {69_999}

@@ -1,3 +1,6 @@
+import time
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -13,6 +16,25 @@ def test_any_number_of_threads_gives_the_same_bits(variant, fit):
     for other in others:
         assert_same_model(one, other)
         assert one.history.equals(other.history)
+
+
+@pytest.mark.parametrize("shape", [(600, 2500), (2500, 1200)])
+@pytest.mark.parametrize("negatives", [1, 40])
+def test_threads_that_leave_and_rejoin_change_nothing(shape, negatives):
+    """Helpers wait only briefly for the next epoch, so the pauses send some away."""
+    fit = partial(fl.fit_bpr, fl.datasets.synthetic(*shape, 70_000), negatives=negatives, epochs=20)
+    paused = fit(threads=5, callback=lambda epoch, _: time.sleep(epoch % 4 / 500))
+    assert_same_model(fit(threads=1), paused)
+
+
+def test_a_short_fit_gets_further_than_a_full_fits_settings_would():
+    train, test = fl.datasets.synthetic(2000, 3000, 100_000).liked().split()
+    full = fl.fit_bpr(train).settings
+    short, untuned = (
+        fl.evaluate(fl.fit_bpr(train, epochs=5, **settings), test)["ndcg"]
+        for settings in ({}, {"lr": full["lr"], "l2": full["l2"]})
+    )
+    assert short > 1.1 * untuned
 
 
 def test_bpr_sees_one_positive_among_zeros_and_dislikes():

@@ -6,7 +6,7 @@ from zoo import all_scores
 
 import fastlrann as fl
 from fastlrann.mlp import passes
-from fastlrann.mlp.network import architecture
+from fastlrann.mlp.architecture import architecture
 from fastlrann.mlp.trainer import NetworkTrainer
 
 NETWORKS = [(0, "relu")] + [(n, f) for n in (1, 2, 3) for f in ("relu", "elu", "tanh", "sigmoid")]

@@ -5,6 +5,7 @@ import io
 import lzma
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest

@@ -4,22 +4,12 @@ import argparse
 from importlib import metadata
 from typing import Any, NoReturn
 
-from fastlrann.data.interactions import REPEATS
+from fastlrann.data.columns import ROLES
+from fastlrann.data.repeats import REPEATS
 from fastlrann.evaluation import METRICS
 from fastlrann.grid.config import PRESETS, PROTOCOLS
 
-READ_OPTIONS = (
-    "user",
-    "item",
-    "value",
-    "time",
-    "ids",
-    "repeats",
-    "sep",
-    "header",
-    "decimal",
-    "dayfirst",
-)
+READ_OPTIONS = (*ROLES, "ids", "repeats", "sep", "header", "decimal", "dayfirst")
 OWN_MEAN = "mean"
 
 
@@ -147,7 +137,7 @@ def _threads(parser: argparse.ArgumentParser) -> None:
 
 def _reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the file (needed only where it is ambiguous)")
-    for role in ("user", "item", "value", "time"):
+    for role in ROLES:
         group.add_argument(
             f"--{role}", metavar="COLUMN", help=f"the {role} column's name, or position from 0"
         )

@@ -28,7 +28,7 @@ def fit(arguments: Namespace) -> None:
     options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     data = fl.read(arguments.file, **_read_options(arguments))
     _describe(data)
-    rule = _rule(arguments, OWN_MEAN if data.kind == "rating" else None)
+    rule = _rule(arguments, _usual_rule(data))
 
     model: fl.Model
     if arguments.model == "nmf":
@@ -77,12 +77,7 @@ def evaluate(arguments: Namespace) -> None:
     arguments.ids = arguments.ids or kinds
     data = fl.read(arguments.file, **_read_options(arguments))
     _describe(data)
-    rule = _rule(
-        arguments,
-        model.settings.get("liked", OWN_MEAN)
-        if data.kind == "rating"
-        else model.settings.get("liked"),
-    )
+    rule = _rule(arguments, model.settings.get("liked", _usual_rule(data)))
     options = {"exclude_seen": not arguments.include_seen, "threads": arguments.threads}
     ranking = arguments.metrics and [name for name in arguments.metrics if name != "rmse"]
     figures: dict[str, float] = {}
@@ -120,6 +115,10 @@ def _describe(data: fl.Interactions) -> None:
         f"{role} = {name!r}" if isinstance(name, str) else f"{role} = position {name}"
         for role, name in data.columns.items()
     ))  # fmt: skip
+
+
+def _usual_rule(data: fl.Interactions) -> str | None:
+    return OWN_MEAN if data.kind == "rating" else None
 
 
 def _rule(arguments: Namespace, default: Any) -> Any:

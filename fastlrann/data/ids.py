@@ -85,10 +85,8 @@ class Ids:
     @property
     def numbers_columns(self) -> bool:
         """Whether these are 0 to n - 1 in some order, as a matrix's row or column numbers are."""
-        return self.kind == "integer" and (self.values.min(), self.values.max()) == (
-            0,
-            len(self) - 1,
-        )
+        ids = self.values
+        return self.kind == "integer" and ids.min() == 0 and ids.max() == len(ids) - 1
 
     @property
     def index(self) -> pd.Index:

@@ -9,14 +9,14 @@ from scipy import sparse
 
 from fastlrann._checks import as_seed, number, one_of, read_only
 from fastlrann._limits import check_size
-from fastlrann.data.cells import as_times, as_values
+from fastlrann.data.cells import as_values
 from fastlrann.data.columns import choose_columns, value_kind
 from fastlrann.data.ids import Ids
 from fastlrann.data.matrices import matrix_cells
 from fastlrann.data.pairs import Pairs, pair_keys
+from fastlrann.data.repeats import REPEATS, merged_values, representatives
 from fastlrann.data.splits import held_out
-
-REPEATS = ("last", "first", "sum", "mean", "max", "error")
+from fastlrann.data.times import as_times
 
 
 def ones(count: int) -> np.ndarray:
@@ -133,33 +133,12 @@ class Interactions:
         keys.sort()
         if not np.any(keys[1:] == keys[:-1]):
             return self
-        pair, distinct = pd.factorize(pair_keys(self._rows, self._cols))
+        pair, _ = pd.factorize(pair_keys(self._rows, self._cols))
         if repeats == "error":
             row = self._select(pd.Index(pair).duplicated()).to_frame().astype(object).iloc[0]
             raise ValueError(f"user {row['user']!r} and item {row['item']!r} occur more than once")
-
-        eligible = np.arange(len(self))
-        extreme = np.minimum if repeats == "first" else np.maximum
-        kept = np.empty(len(distinct), np.intp)
-        kept[pair] = eligible
-        if self.times is not None:
-            best = self.times[kept]
-            extreme.at(best, pair, self.times)
-            eligible = np.flatnonzero(self.times == best[pair])
-            kept[pair[eligible]] = eligible
-        extreme.at(kept, pair[eligible], eligible)
-
-        merged = self._select(kept)
-        if repeats in ("first", "last"):
-            return merged
-        if repeats == "max":
-            values = merged.values.copy()
-            np.maximum.at(values, pair, self.values)
-        else:
-            values = np.bincount(pair, self.values) / (
-                np.bincount(pair) if repeats == "mean" else 1
-            )
-        return replace(merged, values=as_values(values))
+        kept = representatives(pair, self.times, earliest=repeats == "first")
+        return replace(self._select(kept), values=merged_values(pair, self.values, kept, repeats))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -205,8 +184,7 @@ class Interactions:
 
     def binarize(self, threshold: float | None = None) -> Self:
         """Label what `liked` keeps as +1, and the rest as -1."""
-        labels = np.where(self._is_liked(threshold), np.float32(1), np.float32(-1))
-        return replace(self, values=labels, kind="label")
+        return self._labelled(self._is_liked(threshold))
 
     def split(
         self, test_size: float | None = None, *, by: str = "random", seed: int | None = 0
@@ -236,6 +214,9 @@ class Interactions:
         # Rounding must not put the mean of equal ratings above them.
         return self.values >= (means - 1e-12 * np.abs(means))[self._rows]
 
+    def _labelled(self, liked: np.ndarray) -> Self:
+        return replace(self, values=np.where(liked, np.float32(1), np.float32(-1)), kind="label")
+
     def _select(self, which: np.ndarray) -> Self:
         return replace(
             self,
@@ -257,12 +238,13 @@ class Interactions:
     def _positives(self, threads: int = 1) -> Pairs:
         return self._pairs(self.values > 0, valued=False, threads=threads)
 
-    def _labels(self, threads: int = 1) -> Pairs:
-        """All pairs, as +1 or -1. Sorted as the item's lowest bit, a label needs no second array."""
+    def _signs(self, threads: int = 1) -> Pairs:
+        """All pairs, as +1 or -1. The sign rides through the sort in the item's lowest bit."""
         users, items = self.shape
         tagged = self._cols << 1 | (self.values > 0)
         pairs = Pairs.pattern(self._rows, tagged, (users, 2 * items), threads)
-        return Pairs(pairs.starts, pairs.items >> 1, np.float32(pairs.items & 1) * 2 - 1, items)
+        signs = (pairs.items & 1).astype(np.float32) * 2 - 1
+        return Pairs(pairs.starts, pairs.items >> 1, signs, items)
 
     def _aligned(self, users: Ids, items: Ids) -> Self:
         """The same data numbered by other ids, without the pairs that those lack."""

@@ -18,11 +18,13 @@ from fastlrann._checks import one_of
 from fastlrann._files import PathLike
 from fastlrann._limits import require_memory
 from fastlrann._threads import parallel_map, thread_count
-from fastlrann.data.cells import as_times, as_values, distinct_serials, distinct_text, refuse
+from fastlrann.data.cells import as_values, distinct_serials, distinct_text, refuse
 from fastlrann.data.columns import choose_columns
 from fastlrann.data.ids import Ids, id_array
-from fastlrann.data.interactions import REPEATS, Interactions
+from fastlrann.data.interactions import Interactions
+from fastlrann.data.repeats import REPEATS
 from fastlrann.data.text_file import TextFile
+from fastlrann.data.times import as_times
 from fastlrann.errors import BadRowError
 
 _PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,18}"

@@ -13,7 +13,7 @@ from typing import Any
 from fastlrann._checks import as_seed, flag, one_of, positive, whole
 from fastlrann._files import PathLike
 from fastlrann._limits import MAX_P
-from fastlrann.mlp.network import architecture
+from fastlrann.mlp.architecture import architecture
 from fastlrann.training.examples import weight_rule
 from fastlrann.training.recipe import LOSSES, Recipe, paper_settings, resolve_loss
 
@@ -71,15 +71,13 @@ def load_grid(
     source = "the config" if isinstance(config, Mapping) else config or "the preset"
     try:
         if isinstance(config, Mapping):  # as plain values, which is how the folder will store it
-            return _grid(
-                json.loads(json.dumps(dict(config), default=lambda a: a.tolist())), protocol
-            )
-        if config is None:
+            table = json.loads(json.dumps(dict(config), default=lambda a: a.tolist()))
+        elif config is None:
             name = one_of("preset", preset or "quick", PRESETS)
-            return _grid(
-                tomllib.loads((files("fastlrann.grid") / f"{name}.toml").read_text()), protocol
-            )
-        return _grid(tomllib.loads(Path(config).read_text("utf-8-sig")), protocol)
+            table = tomllib.loads((files("fastlrann.grid") / f"{name}.toml").read_text())
+        else:
+            table = tomllib.loads(Path(config).read_text("utf-8-sig"))
+        return _grid(table, protocol)
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{source}: {error}") from None
 
@@ -98,10 +96,8 @@ def _grid(table: dict[str, Any], protocol: str | None) -> Grid:
                 found = {repr(c): c for c in _candidates(model, section, seeds)}.values()
             except (ValueError, TypeError) as error:
                 raise ValueError(f"[{model}] {error}") from None
-            taken = {POPULARITY, DEFAULT_BPR, *(c.name for c in candidates)} & {
-                c.name for c in found
-            }
-            if taken:
+            names = {POPULARITY, DEFAULT_BPR, *(c.name for c in candidates)}
+            if taken := names & {c.name for c in found}:
                 raise ValueError(
                     f"[{model}] the name {taken.pop()!r} is taken; set another with name ="
                 )
@@ -132,11 +128,8 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _seeds(value: Any) -> list[int]:
-    seeds = list(
-        map(
-            as_seed, value if isinstance(value, list) else range(whole("seeds", value, 1, MAX_RUNS))
-        )
-    )
+    listed = value if isinstance(value, list) else range(whole("seeds", value, 1, MAX_RUNS))
+    seeds = [as_seed(seed) for seed in listed]
     if not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds must be a count or a list of distinct numbers, not {value}")
     return seeds
@@ -145,12 +138,9 @@ def _seeds(value: Any) -> list[int]:
 def _candidates(model: str, section: Any, seeds: list[int]) -> Iterator[Candidate]:
     if not isinstance(section, dict):
         raise TypeError(f"must be a table of settings, not {section!r}")
+    keys = ("name", "seeds", *_SETTINGS[model], *(_ORDERS if model == "nmf" else ()))
     for key, value in section.items():
-        one_of(
-            "each key",
-            key,
-            ("name", "seeds", *_SETTINGS[model], *(_ORDERS if model == "nmf" else ())),
-        )
+        one_of("each key", key, keys)
         if value == [] and key not in _ORDERS:
             raise ValueError(f"{key} is an empty list")
     name = section.get("name", model.upper())
@@ -163,7 +153,10 @@ def _candidates(model: str, section: Any, seeds: list[int]) -> Iterator[Candidat
 
     for values in product(*axes.values()):
         settings = dict(zip(axes, values, strict=True))
-        _check_nmf(settings) if model == "nmf" else _check_gradient(model, settings)
+        if model == "nmf":
+            _check_nmf(settings)
+        else:
+            _check_gradient(model, settings)
         if settings.get("layers") in (0, []):  # there is nothing to activate
             settings.pop("activation", None)
         settings |= {key: section[key] for key in _ORDERS if key in section}

@@ -56,10 +56,7 @@ class Splits:
         return chosen.liked(chosen.values.min(initial=0)) if chosen.kind == "rating" else chosen
 
     def labels(self, which: np.ndarray | bool) -> Interactions:
-        signs = np.where(self.liked, np.float32(1), np.float32(-1))
-        return replace(self.data, values=signs, kind="label")._select(
-            np.broadcast_to(which, len(signs))
-        )
+        return self.data._labelled(self.liked)._select(np.broadcast_to(which, len(self.data)))
 
     @cached_property
     def train(self) -> Interactions:

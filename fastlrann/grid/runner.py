@@ -4,9 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +14,18 @@ import pandas as pd
 from fastlrann import datasets
 from fastlrann._checks import whole
 from fastlrann._files import PathLike
-from fastlrann._progress import progress_bar
 from fastlrann._threads import thread_count, usable_cores
 from fastlrann.data.interactions import Interactions, as_interactions
 from fastlrann.data.reading import read
+from fastlrann.grid.campaign import Campaign
 from fastlrann.grid.config import Grid, load_grid
-from fastlrann.grid.folder import Folder, open_folder
+from fastlrann.grid.folder import open_folder
 from fastlrann.grid.orders import read_order
 from fastlrann.grid.protocol import Splits, fingerprint
 from fastlrann.grid.report import write_report
-from fastlrann.grid.runs import Run, covariance_runs, fit, search_runs
-from fastlrann.grid.selection import Outcome, selections
 from fastlrann.grid.tables import Findings
 from fastlrann.grid.workers import Workers
 from fastlrann.nmf.cells import read_cells
-
-_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left{postfix}"
-_ATTEMPTS = 3  # in a row without a finished run, before a dying worker ends the command
 
 
 def run_grid(
@@ -110,7 +104,7 @@ def complete(
 
             workers = ClusterWorkers(scheduler, scratch)
         with closing(workers):
-            outcomes = _Campaign(grid, splits, folder, workers, jobs).run(progress)
+            outcomes = Campaign(grid, splits, folder, workers, jobs).run(progress)
         users, items = data.shape
         size = f"{users:,} users, {items:,} items, {len(data):,} {data.kind}s"
         about = f"{data.name or 'your data'}: {size}"
@@ -138,93 +132,3 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
                     settings.get(f"{ids.side}_order", []), splits.train_values, ids.side
                 ):
                     compile_order(order, ids)
-
-
-class _Campaign:
-    """In turn: the baseline, whose best factors the networks need; the rest; the tests."""
-
-    def __init__(
-        self, grid: Grid, splits: Splits, folder: Folder, workers: Workers, jobs: int
-    ) -> None:
-        self.grid, self.splits, self.folder, self.workers, self.jobs = (
-            grid,
-            splits,
-            folder,
-            workers,
-            jobs,
-        )
-        self.handle = workers.share(replace(splits))  # without the views cached so far
-        self.pretrained: str | None = None
-        self.records: dict[str, Any] = {}
-
-    def run(self, progress: bool | None) -> list[Outcome]:
-        grid = self.grid
-        search = search_runs(grid)
-        runs = search + covariance_runs(grid, self.splits)
-        first = [run for run in search if run.name == grid.baseline]
-        self._finish(
-            "grid", [first, runs] if any(run.pretrained for run in runs) else [runs], progress
-        )
-        if grid.protocol == "validation":
-            chosen = selections(grid, self._outcomes(search))
-            tests = [replace(run, stage="test") for name in chosen for run in chosen[name]]
-            tests += self._unsearched(chosen)
-            self._finish("test", [tests], progress)
-            runs += tests
-        return self._outcomes(runs)
-
-    def _unsearched(self, chosen: dict[str, list[Run]]) -> list[Run]:
-        fixed = [c for c in self.grid.candidates if c.name not in chosen]
-        return [Run("test", c.name, c.model, c.settings, seed) for c in fixed for seed in c.seeds]
-
-    def _outcomes(self, runs: list[Run]) -> list[Outcome]:
-        return [(run, self.records[run.key]) for run in runs]
-
-    def _finish(self, label: str, stages: list[list[Run]], progress: bool | None) -> None:
-        """The last stage lists all runs, those of the earlier ones included."""
-        runs = stages[-1]
-        self.records |= {run.key: record for run in runs if (record := self.folder.read(run))}
-        costs = {run.key: run.cost(self.splits) for run in runs if run.key not in self.records}
-        if not costs:
-            return
-        with progress_bar(
-            progress, sum(costs.values()), label, bar_format=_BAR, smoothing=0
-        ) as advance:
-
-            def done(key: str) -> None:
-                advance(costs.pop(key), f"{len(runs) - len(costs):,} of {len(runs):,} runs")
-
-            for stage in stages:
-                self._perform(sorted(stage, key=lambda run: -costs.get(run.key, 0)), done)
-
-    def _perform(self, runs: list[Run], done: Callable[[str], None]) -> None:
-        attempts = 0
-        while left := [run for run in runs if run.key not in self.records]:
-            if self.pretrained is None and any(run.pretrained for run in left):
-                self.pretrained = self.workers.share(self._pretrain())
-            try:
-                for record in self.workers.results(
-                    left, (self.handle, self.pretrained), self.grid.k
-                ):
-                    self.folder.write(record)
-                    key, attempts = Run(**record["run"]).key, 0
-                    self.records[key] = record
-                    done(key)
-            except self.workers.lost as error:
-                attempts += 1
-                if attempts == _ATTEMPTS:
-                    raise OSError(
-                        "workers keep dying, perhaps for lack of memory. Finished runs are stored; "
-                        "run the command again with fewer --jobs"
-                    ) from error
-
-    def _pretrain(self) -> Any:
-        baseline = self.grid.baseline or ""
-        searched = [run for run in search_runs(self.grid) if run.name == baseline]
-        chosen = selections(self.grid, self._outcomes(searched))
-        best = chosen.get(baseline, [run for run in self._unsearched({}) if run.name == baseline])
-        if not best:
-            raise ValueError(
-                f"every choice for {baseline} diverged, so nothing can pretrain the networks"
-            )
-        return fit(best[0], self.splits, None, self.jobs)

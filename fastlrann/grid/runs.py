@@ -19,8 +19,8 @@ from fastlrann.grid.orders import read_order
 from fastlrann.grid.protocol import TEST, VALIDATION, Splits
 from fastlrann.mf.factorization import Factorization
 from fastlrann.mf.fit import fit_bce, fit_bpr
+from fastlrann.mlp.architecture import architecture
 from fastlrann.mlp.fit import fit_mlp
-from fastlrann.mlp.network import architecture
 from fastlrann.model import Model
 from fastlrann.nmf.fit import fit_nmf
 from fastlrann.training.loop import Callback

@@ -84,6 +84,8 @@ class Factorization(Model):
         settings = self._parts.settings or {"loss": "log-sigmoid", "p": self.p, "negatives": None}
         if settings.get("recipe") == "default":
             return Recipe.from_settings(settings)
-        kept: dict[str, Any] = {name: settings.get(name) for name in ("loss", "p", "negatives", "weights", "seed")}
+        kept: dict[str, Any] = {
+            name: settings.get(name) for name in ("loss", "p", "negatives", "weights", "seed")
+        }
         defaults = default_settings(kept["loss"], self.p, self._seen.trained, kept["negatives"])
         return Recipe.filled("default", defaults, **kept)

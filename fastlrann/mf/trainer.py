@@ -53,7 +53,7 @@ class FactorTrainer:
             examples = _lightened(examples)
             groups = group_count(len(examples), int(np.count_nonzero(examples.counts())), len(pool))
         self.schedule = make_schedule(examples, pool, groups, crew)
-        # By slot, so that a group's rows lie together. A deal moves them from one copy to the other.
+        # By slot, so that a group's rows lie together. A deal moves them to the other copy.
         self.slotted = [
             (_taken(self.items.rows, pool), _taken(self.items.bias, pool))
             for _ in range(1 if recipe.paper else 2)

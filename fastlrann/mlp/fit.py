@@ -10,8 +10,8 @@ from fastlrann._limits import require_memory
 from fastlrann._threads import thread_count
 from fastlrann.data.interactions import as_interactions
 from fastlrann.data.pairs import Pairs
-from fastlrann.mlp.network import Network, architecture
-from fastlrann.mlp.passes import Architecture
+from fastlrann.mlp.architecture import Architecture, architecture
+from fastlrann.mlp.network import Network
 from fastlrann.mlp.trainer import Free, NetworkTrainer
 from fastlrann.model import Model
 from fastlrann.training.examples import examples_of, require_signal, weight_rule, weighted

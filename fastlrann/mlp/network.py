@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from fastlrann._checks import one_of, read_only, whole
-from fastlrann._limits import MAX_P
+from fastlrann._checks import read_only
 from fastlrann.errors import NotFiniteError
-from fastlrann.mlp.passes import ACTIVATIONS, INPUTS, Architecture, Layer
+from fastlrann.mlp.architecture import Layer, architecture, score_bound
 from fastlrann.mlp.scoring import network_scorer
-from fastlrann.mlp.trainer import Free, NetworkTrainer, score_bound
+from fastlrann.mlp.trainer import Free, NetworkTrainer
 from fastlrann.model import Model
 from fastlrann.ranking.scorers import Scorer
 from fastlrann.storage import Parts
@@ -21,21 +19,7 @@ from fastlrann.training.loop import Loop
 from fastlrann.training.recipe import Recipe
 from fastlrann.training.start import starting_tables
 
-MAX_LAYERS = 16
 _FOLDING = {"recipe": "default", "epochs": 60, "lr": 0.05}
-
-
-def architecture(p: int, inputs: str, layers: Any, activation: str) -> Architecture:
-    """`layers` is a count of hidden layers as wide as the input, or a list of widths."""
-    one_of("inputs", inputs, INPUTS)
-    if isinstance(layers, Integral):
-        layers = [2 * p if inputs == "concat" else p] * whole("layers", layers, 0, MAX_LAYERS)
-    elif not isinstance(layers, list | tuple | np.ndarray) or len(layers) > MAX_LAYERS:
-        raise TypeError(
-            f"layers must be a count or a list of up to {MAX_LAYERS} widths, not {layers!r}"
-        )
-    widths = tuple(whole("each width in layers", width, 1, 2 * MAX_P) for width in layers)
-    return Architecture(p, inputs, widths, one_of("activation", activation, ACTIVATIONS))
 
 
 class Network(Model):

@@ -6,59 +6,10 @@ h_L W_out + b_out. Given d = dloss/dz at a layer's output z = h W + b:
     dloss/dW = h^T d        dloss/db = the sum of d over the batch        dloss/dh = d W^T
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import expit
 
-INPUTS = ("concat", "hadamard")
-
-
-class Activation(NamedTuple):
-    value: Callable[[np.ndarray], np.ndarray]  # f(z)
-    slope: Callable[[np.ndarray], np.ndarray]  # f'(z), as a function of h = f(z)
-
-
-ACTIVATIONS = {
-    "relu": Activation(lambda z: np.maximum(z, 0), lambda h: h > 0),
-    "elu": Activation(
-        lambda z: np.maximum(z, np.exp(np.minimum(z, 0)) - 1), lambda h: np.minimum(h, 0) + 1
-    ),
-    "tanh": Activation(np.tanh, lambda h: 1 - h * h),
-    # Through tanh, which NumPy vectorises and which cannot overflow.
-    "sigmoid": Activation(lambda z: 0.5 * np.tanh(0.5 * z) + 0.5, lambda h: h * (1 - h)),
-}
-
-Layer = tuple[np.ndarray, np.ndarray]  # W, of inputs x outputs, and b
-
-
-@dataclass(frozen=True)
-class Architecture:
-    p: int
-    inputs: str
-    widths: tuple[int, ...]
-    activation: str
-
-    @property
-    def shapes(self) -> list[tuple[int, int]]:
-        first = 2 * self.p if self.inputs == "concat" else self.p
-        return list(pairwise([first, *self.widths, 1]))
-
-    @property
-    def size(self) -> int:
-        return sum((inputs + 1) * outputs for inputs, outputs in self.shapes)
-
-    def layers(self, flat: np.ndarray) -> list[Layer]:
-        """Views of one flat vector, so that Adam moves all layers in a single sweep."""
-        layers, start = [], 0
-        for inputs, outputs in self.shapes:
-            block = flat[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
-            layers.append((block[:-1], block[-1]))
-            start += block.size
-        return layers
+from fastlrann.mlp.architecture import ACTIVATIONS, Architecture, Layer
 
 
 def forward(
@@ -112,6 +63,6 @@ def loss_and_slopes(loss: str, scores: np.ndarray, values: np.ndarray) -> tuple[
     else:
         losses, slopes = np.logaddexp(0, -margin), wrong
     slopes = slopes * values / -size
-    return float(losses @ np.abs(values)), slopes if loss == "bce" else np.concatenate(
-        [slopes, -slopes]
-    )
+    if loss != "bce":
+        slopes = np.concatenate([slopes, -slopes])
+    return float(losses @ np.abs(values)), slopes

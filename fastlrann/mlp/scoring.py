@@ -4,7 +4,8 @@ import numpy as np
 
 from fastlrann._dispatch import kernels
 from fastlrann._threads import slices
-from fastlrann.mlp.passes import Architecture, Layer, forward
+from fastlrann.mlp.architecture import Architecture, Layer
+from fastlrann.mlp.passes import forward
 from fastlrann.ranking.scorers import DotScorer, RowScorer, Scorer
 
 _TILE = 128

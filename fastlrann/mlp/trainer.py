@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlrann._blas import serial_blas
 from fastlrann._dispatch import kernels
-from fastlrann._threads import Crew, serial_blas, slices
+from fastlrann._threads import Crew, slices
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
-from fastlrann.mlp.passes import Architecture, backward, forward, loss_and_slopes
-from fastlrann.model import magnitude
+from fastlrann.mlp.architecture import Architecture, score_bound
+from fastlrann.mlp.passes import backward, forward, loss_and_slopes
 from fastlrann.storage import Parts
 from fastlrann.training.recipe import TEMPERATURE, Recipe
 from fastlrann.training.sampling import epoch_key, make_sampler, make_schedule
@@ -19,24 +20,6 @@ from fastlrann.training.start import Table
 # the embeddings' L2; a concatenation's cannot be slow, as they must learn the product itself.
 _LAYER_RATE = {"hadamard": 0.005, "concat": 0.3}
 _ONLY_ROW = np.zeros(1, np.int32)
-
-
-def score_bound(
-    net: Architecture, flat: np.ndarray, users: np.ndarray, items: np.ndarray
-) -> tuple[float, float]:
-    """Upper bounds on the size of any score, and of any number on the way to one."""
-    user, item = magnitude(users), magnitude(items)
-    reach = (
-        np.repeat([user, item], net.p) if net.inputs == "concat" else np.full(net.p, user * item)
-    )
-    peak = 0.0
-    with np.errstate(all="ignore"):
-        for depth, (weights, bias) in enumerate(net.layers(flat)):
-            if depth and net.activation in ("tanh", "sigmoid"):
-                reach = np.minimum(reach, 1)
-            reach = np.einsum("k,kw->w", reach, np.abs(weights)) + np.abs(bias)
-            peak = np.maximum(peak, reach.max())
-    return float(reach[0]), float(peak)
 
 
 class Free(NamedTuple):
@@ -165,7 +148,6 @@ class NetworkTrainer:
         }
         if (unknown := self.items.unknown).any():  # below any other item's score
             reach, _ = score_bound(self.net, self.flat, self.users.rows, self.items.rows)
-            arrays["item_bias"][unknown] = self.items.bias[~unknown].min() - min(
-                2 * reach + 1, 1e15
-            )
+            gap = min(2 * reach + 1, 1e15)
+            arrays["item_bias"][unknown] = self.items.bias[~unknown].min() - gap
         return Parts(self.seen, arrays, self.settings, [])

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from fastlrann._blas import serial_blas
 from fastlrann._checks import as_seed, positive, whole
-from fastlrann._limits import MAX_P, RAW_IDS_REMEDY, require_memory
-from fastlrann._threads import Crew, serial_blas, thread_count
+from fastlrann._limits import RAW_IDS_REMEDY, require_memory
+from fastlrann._threads import Crew, thread_count
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.model import Model
@@ -69,7 +70,7 @@ def fit_nmf(
     from fastlrann.nmf.half_step import HalfStep, Matrix  # these load numba
     from fastlrann.nmf.trainer import AlternatingTrainer
 
-    p = whole("p", resolve_p(p, None if isinstance(init, str) else init), 1, MAX_P)
+    p = resolve_p(p, None if isinstance(init, str) else init)
     l2, threads = positive("l2", l2, or_zero=True), thread_count(threads)
     orders = [
         constraint_list([] if given is None else given, name)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fastlrann._blas import serial_blas
 from fastlrann._checks import flag, one_of, positive
 from fastlrann._limits import require_memory
-from fastlrann._threads import Crew, serial_blas, slices, thread_count
+from fastlrann._threads import Crew, slices, thread_count
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, as_interactions
 from fastlrann.data.pairs import Pairs

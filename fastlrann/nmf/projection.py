@@ -95,9 +95,7 @@ def _growing_cycle(upper: np.ndarray, lower: np.ndarray, gain: np.ndarray, size:
     for sweep in range(size + 1):
         lifted = -1
         for n in range(len(gain)):
-            e = (
-                n if sweep % 2 else len(gain) - 1 - n
-            )  # so that a long ring settles either way round
+            e = n if sweep % 2 else len(gain) - 1 - n  # a long ring may run either way round
             if height[upper[e]] < height[lower[e]] + gain[e]:
                 height[upper[e]], cause[upper[e]], lifted = height[lower[e]] + gain[e], e, upper[e]
         if lifted < 0:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fastlrann._blas import serial_blas
 from fastlrann._dispatch import kernels
-from fastlrann._threads import serial_blas
 
 
 class Scorer(ABC):

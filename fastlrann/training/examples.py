@@ -34,7 +34,7 @@ def examples_of(
     if weight_rule(weights) == "none":
         if values.min(initial=1) > 0:
             return Seen.of_positives(data, threads)
-        return Seen.of(data, data._labels(threads))
+        return Seen.of(data, data._signs(threads))
     if isinstance(weights, str | bool):
         sizes = np.where(values > 0, values, 1)
     else:

@@ -74,15 +74,14 @@ class Loop(Generic[M]):
                         best, best_epoch, best_score = model, epoch, score
                 advance(1, f"loss {record['loss']:.4g}")
                 answer = self.callback and self.callback(epoch, model)
-                stopped = (
-                    answer is True or answer is np.True_
-                )  # not what a logger happens to return
+                # Only True stops the fit, not whatever a logger happens to return.
+                stopped = answer is True or answer is np.True_
                 impatient = self.patience and epoch - best_epoch >= self.patience
                 if stopped or impatient or trainer.converged:
                     break
-        return (
-            self.cls._from_parts(replace(best._parts, history=history)) if best else snapshot(True)
-        )
+        if best:
+            return self.cls._from_parts(replace(best._parts, history=history))
+        return snapshot(True)
 
 
 def validation_set(cls: type[Model], seen: Seen, validation: Any, metric: str) -> HeldOut | None:

@@ -99,7 +99,7 @@ def starting_tables(
 
     size = max(1, 2**18 // recipe.p)
     tasks = [(side, part) for side in (0, 1) for part in slices(seen.shape[side], size)]
-    parallel_map(scatter, tasks, threads)
+    parallel_map(scatter, tasks, min(threads, 1 + (users + items) // (2 * size)))
 
     if init is not None:
         sources = (init.user_factors, init.user_bias), (init.item_factors, init.item_bias)

@@ -1,0 +1,103 @@
+"""Carry out a grid's runs in order, skipping those that its folder already holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fastlrann._progress import progress_bar
+from fastlrann.grid.config import Grid
+from fastlrann.grid.folder import Folder
+from fastlrann.grid.protocol import Splits
+from fastlrann.grid.runs import Run, covariance_runs, fit, search_runs
+from fastlrann.grid.selection import Outcome, select
+from fastlrann.grid.workers import Workers
+
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left{postfix}"
+_ATTEMPTS = 3  # in a row without a finished run, before a dying worker ends the command
+
+
+@dataclass
+class Campaign:
+    """In turn: the baseline, whose best factors the networks need; the rest; the tests."""
+
+    grid: Grid
+    splits: Splits
+    folder: Folder
+    workers: Workers
+    jobs: int
+
+    def __post_init__(self) -> None:
+        self.handle = self.workers.share(replace(self.splits))  # without the views cached so far
+        self.search = search_runs(self.grid)
+        self.pretrained: str | None = None
+        self.records: dict[str, Any] = {}
+
+    def run(self, progress: bool | None) -> list[Outcome]:
+        grid = self.grid
+        runs = self.search + covariance_runs(grid, self.splits)
+        first = [run for run in self.search if run.name == grid.baseline]
+        stages = [first, runs] if any(run.pretrained for run in runs) else [runs]
+        self._finish("grid", stages, progress)
+        if grid.protocol == "validation":
+            names = dict.fromkeys(candidate.name for candidate in grid.candidates)
+            tests = [run for name in names for run in self._tests(name)]
+            self._finish("test", [tests], progress)
+            runs += tests
+        return self._outcomes(runs)
+
+    def _tests(self, name: str) -> list[Run]:
+        """A row's runs at its selected settings, or at its only ones if it was not searched."""
+        if searched := [run for run in self.search if run.name == name]:
+            chosen = select(self.grid.protocol, self._outcomes(searched))
+            return [replace(run, stage="test") for run in chosen]
+        fixed = next(c for c in self.grid.candidates if c.name == name)
+        return [Run("test", name, fixed.model, fixed.settings, seed) for seed in fixed.seeds]
+
+    def _outcomes(self, runs: list[Run]) -> list[Outcome]:
+        return [(run, self.records[run.key]) for run in runs]
+
+    def _finish(self, label: str, stages: list[list[Run]], progress: bool | None) -> None:
+        """The last stage lists all runs, those of the earlier ones included."""
+        runs = stages[-1]
+        self.records |= {run.key: record for run in runs if (record := self.folder.read(run))}
+        costs = {run.key: run.cost(self.splits) for run in runs if run.key not in self.records}
+        if not costs:
+            return
+        with progress_bar(
+            progress, sum(costs.values()), label, bar_format=_BAR, smoothing=0
+        ) as advance:
+
+            def done(key: str) -> None:
+                advance(costs.pop(key), f"{len(runs) - len(costs):,} of {len(runs):,} runs")
+
+            for stage in stages:
+                self._perform(sorted(stage, key=lambda run: -costs.get(run.key, 0)), done)
+
+    def _perform(self, runs: list[Run], done: Callable[[str], None]) -> None:
+        attempts = 0
+        while left := [run for run in runs if run.key not in self.records]:
+            if self.pretrained is None and any(run.pretrained for run in left):
+                self.pretrained = self.workers.share(self._pretrain())
+            handles = self.handle, self.pretrained
+            try:
+                for record in self.workers.results(left, handles, self.grid.k):
+                    self.folder.write(record)
+                    key, attempts = Run(**record["run"]).key, 0
+                    self.records[key] = record
+                    done(key)
+            except self.workers.lost as error:
+                attempts += 1
+                if attempts == _ATTEMPTS:
+                    raise OSError(
+                        "workers keep dying, perhaps for lack of memory. Finished runs are stored; "
+                        "run the command again with fewer --jobs"
+                    ) from error
+
+    def _pretrain(self) -> Any:
+        baseline = self.grid.baseline or ""
+        best = self._tests(baseline)
+        if not best:
+            raise ValueError(
+                f"every choice for {baseline} diverged, so nothing can pretrain the networks"
+            )
+        return fit(best[0], self.splits, None, self.jobs)
