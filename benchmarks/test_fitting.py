@@ -90,50 +90,54 @@ def test_two_threads(timed, threads):
     )
 
 
+LABELLED = {
+    "ml-latest-small": (real_data.movielens, 50),
+    "5 million synthetic ratings": (partial(fl.datasets.synthetic, 50_000, 20_000, 5 * 10**6), 10),
+}
+
+
 @cache
-def labelled():
-    return real_data.movielens().binarize().split(0.2, seed=42)
+def labelled(data):
+    return LABELLED[data][0]().binarize().split(0.2, seed=42)
 
 
-def label_auc(model):
-    train, test = (part.to_frame() for part in labelled())
+def label_auc(model, data="ml-latest-small"):
+    train, test = (part.to_frame() for part in labelled(data))
     test = test[test["item"].isin(train["item"])]
     return roc_auc_score(test["label"], model.predict(test["user"], test["item"]))
 
 
-BCE = "Default BCE, ml-latest-small, p=32, 50 epochs"
+def bce_contest(data):
+    return f"Default BCE, {data}, p=32, {LABELLED[data][1]} epochs"
 
 
-def test_bce(timed):
-    timed(
-        BCE,
-        OURS,
-        partial(fl.fit_bce, labelled()[0], 32, epochs=50),
-        quality=label_auc,
-        metric="AUC",
-        target=4,
-    )
+@pytest.mark.parametrize("data", LABELLED)
+def test_bce(timed, data):
+    call = partial(fl.fit_bce, labelled(data)[0], 32, epochs=LABELLED[data][1])
+    quality = partial(label_auc, data=data)
+    timed(bce_contest(data), OURS, call, quality=quality, metric="AUC", target=4)
 
 
 @pytest.mark.peer
+@pytest.mark.parametrize("data", LABELLED)
 @pytest.mark.parametrize(
     ("peer", "options"), [("cornac_mf", {"lambda_reg": 0.1}), ("lightfm", {"loss": "logistic"})]
 )
-def test_bce_peer(timed, peer, options):
-    fit = partial(getattr(Peers(labelled()[0]), peer), **options)
-    _, threads = better_threads(lambda threads: fit(threads, 32, 10))
+def test_bce_peer(timed, data, peer, options):
+    fit, epochs = partial(getattr(Peers(labelled(data)[0]), peer), **options), LABELLED[data][1]
+    _, threads = better_threads(lambda threads: fit(threads, 32, epochs // 5))
     timed(
-        BCE,
+        bce_contest(data),
         peer.replace("_mf", " MF"),
-        partial(fit, threads, 32, 50),
-        rounds=3,
-        quality=lambda wrap: label_auc(wrap()),
+        partial(fit, threads, 32, epochs),
+        rounds=1 if peer == "lightfm" else 5,
+        quality=lambda wrap: label_auc(wrap(), data),
     )
 
 
 def paper_case(loss):
     if loss == "BCE":
-        return labelled()[0], label_auc
+        return labelled("ml-latest-small")[0], label_auc
     train, test = real_data.study_split()
     return train, lambda model: fl.evaluate(model, test, metrics="auc", exclude_seen=False)["auc"]
 

@@ -37,6 +37,27 @@ def test_a_short_fit_gets_further_than_a_full_fits_settings_would():
     assert short > 1.1 * untuned
 
 
+def test_a_warm_start_keeps_the_settings_of_a_full_fit(ratings):
+    first = fl.fit_bpr(ratings)
+    assert fl.fit_bpr(ratings, init=first, epochs=2).settings == first.settings | {"epochs": 2}
+
+
+def test_the_heavy_l2_for_many_users_of_few_items_leaves_their_tastes():
+    tastes = np.kron(np.eye(3), np.ones((1000, 6)))
+    train, test = fl.Interactions.from_matrix(tastes).split(by="user")
+    assert fl.evaluate(fl.fit_bpr(train), test, k=1)["hit"] > 0.99
+
+
+def test_many_users_without_tastes_are_ranked_nearly_by_popularity():
+    """There is nothing else to learn here, so any shortfall is overfitting."""
+    chances = 0.6 / np.arange(1, 101) ** 0.5
+    likes = np.random.default_rng(0).random((5000, 100)) < chances
+    train, test = fl.Interactions.from_matrix(likes).split(by="user")
+    ideal = fl.Factorization(np.zeros((5000, 1)), np.zeros((100, 1)), train, item_bias=chances)
+    ours, best = (fl.evaluate(model, test)["ndcg"] for model in (fl.fit_bpr(train), ideal))
+    assert ours > 0.95 * best
+
+
 def test_bpr_sees_one_positive_among_zeros_and_dislikes():
     def matrix(values):
         return sparse.coo_array(

@@ -97,6 +97,11 @@ class Pairs:
             counts += np.bincount(self.items[start : start + step], minlength=self.width)
         return counts
 
+    def active_shape(self) -> tuple[int, int]:
+        """How many users and items have a pair, and at least 1."""
+        users, items = (int(np.count_nonzero(c)) for c in (self.counts(), self.item_counts()))
+        return max(1, users), max(1, items)
+
     def users(self) -> np.ndarray:
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts())
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastlrann._checks import whole
 from fastlrann.data.pairs import Pairs
-from fastlrann.training.recipe import TEMPERATURE, Recipe, scaled_l2
+from fastlrann.training.recipe import TEMPERATURE, Recipe, rounded, scaled_l2
 
-START_DEVIATION = 0.1
+START_DEVIATIONS = 0.02, 0.1  # of users and items; a light user never loses the noise of a start
 SHUFFLE_EVERY = 4  # epochs, where negatives are uniform
 
 
@@ -16,21 +16,31 @@ def default_settings(
     loss: str, p: int, trained: Pairs, negatives: int | None, epochs: int | None = None
 ) -> dict[str, Any]:
     """`negatives` and `epochs` are the caller's, if given, since other settings follow them."""
-    full = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
+    usual = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
     if loss == "bce":
-        lr, l2 = (0.08, 0.02) if negatives else (0.03, 0.06)
-        count, l2 = 0, scaled_l2(l2, trained)
+        lr, l2, count = (0.08, 0.02, 0) if negatives else (0.03, 0.06, 0)
     elif negatives == 1:
-        count, lr, l2 = 1, 0.12, scaled_l2(0.03, trained)
+        lr, l2, count = 0.12, 0.03, 1
     else:
-        count = int(np.clip(np.count_nonzero(trained.item_counts()) / 200, 2, 128))
-        l2 = min(0.14, scaled_l2(0.14 * _crowding(negatives or count) ** 0.25, trained))
-        # A short fit has no time to overfit, and must get further in each epoch.
-        brevity = 1 if epochs is None else np.clip(2 * whole("epochs", epochs) / full, 0.2, 1)
-        lr, l2 = float(f"{0.1 * brevity**-0.35:.2g}"), float(f"{l2 * brevity**0.45:.2g}")
-    # A batch's rows should fit in the fastest cache, but hard negatives are scored 16 at a time.
-    batch = 16 if p <= 64 or count > 1 else 8 if p <= 128 else 4
-    return {"epochs": full, "lr": lr, "l2": l2, "negatives": count, "batch_size": batch}
+        return _hard_settings(trained, negatives, epochs, usual)
+    batch = 16 if p <= 64 else 8 if p <= 128 else 4  # so that its rows fit in the fastest cache
+    l2 = scaled_l2(l2, trained)
+    return {"epochs": usual, "lr": lr, "l2": l2, "negatives": count, "batch_size": batch}
+
+
+def _hard_settings(
+    trained: Pairs, negatives: int | None, epochs: int | None, usual_epochs: int
+) -> dict[str, Any]:
+    users, items = trained.active_shape()
+    count = int(np.clip(max(items / 200, np.log2(items / 25)), 2, 128))
+    l2 = min(0.14, scaled_l2(0.14 * _crowding(negatives or count) ** 0.25, trained))
+    # Where users far outnumber items, they overfit. More L2 cures that, but slows a small fit.
+    tilt = np.clip(np.log10(users / items / 4), 0, 1)
+    full = max(usual_epochs, round(min(50 + 70 * tilt, 2e7 / max(1, len(trained)))))
+    # A short fit has no time to overfit, and must get further in each epoch.
+    brevity = np.clip(2 * (full if epochs is None else whole("epochs", epochs)) / full, 0.2, 1)
+    lr, l2 = rounded(0.1 * brevity**-0.35), rounded(l2 * (1 + 0.7 * tilt) * brevity**0.45)
+    return {"epochs": full, "lr": lr, "l2": l2, "negatives": count, "batch_size": 16}
 
 
 def shuffles(recipe: Recipe, epoch: int) -> bool:

@@ -158,7 +158,8 @@ def _fit(
     if recipe == "paper":
         defaults = paper_settings(loss)
     else:
-        defaults = default_settings(loss, p, seen.trained, negatives, given["epochs"])
+        epochs = given["epochs"] if init is None else None  # a warm start has no ground to make up
+        defaults = default_settings(loss, p, seen.trained, negatives, epochs)
     plan = Recipe.filled(
         recipe, defaults, loss=loss, p=p, negatives=negatives, weights=weight_rule(weights), **given
     )

@@ -41,7 +41,7 @@ class FactorTrainer:
             seen,
             recipe,
             init,
-            deviation=1 / recipe.p if recipe.paper else defaults.START_DEVIATION,
+            deviations=defaults.START_DEVIATIONS,
             width=width,
             copies=(5, 6) if recipe.paper else (2, 4),
             threads=crew.threads,

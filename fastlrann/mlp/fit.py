@@ -19,7 +19,7 @@ from fastlrann.training.loop import Callback, Loop, validation_set
 from fastlrann.training.recipe import LOSSES, Recipe, paper_settings, resolve_loss, scaled_l2
 from fastlrann.training.start import resolve_p, starting_tables
 
-START_DEVIATION = 0.1
+START_DEVIATIONS = 0.1, 0.1
 
 
 def fit_mlp(
@@ -107,12 +107,11 @@ def fit_mlp(
     size = 48 * net.size + 32 * rows * (plan.p + sum(net.widths))
     require_memory(size, "This network", "Lower batch_size or layers")
 
-    deviation = 1 / plan.p if plan.paper else START_DEVIATION
     tables = starting_tables(
         seen,
         plan,
         init,
-        deviation=deviation,
+        deviations=START_DEVIATIONS,
         width=plan.p,
         copies=(5, 5),
         threads=threads,

@@ -68,7 +68,7 @@ class Network(Model):
             fold.seen,
             recipe,
             self,
-            deviation=0.01,
+            deviations=(0.01, 0.01),
             width=self.p,
             copies=(5, 5),
             threads=1,

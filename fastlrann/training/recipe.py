@@ -83,12 +83,14 @@ def resolve_loss(loss: str | None, recipe: str, options: tuple[str, ...]) -> str
 def scaled_l2(small_data_l2: float, trained: Pairs) -> float:
     """More data, and more of it for each row, needs less regularising."""
     size = max(1, len(trained))
-    users, items = (
-        max(1, int(np.count_nonzero(c))) for c in (trained.counts(), trained.item_counts())
-    )
+    users, items = trained.active_shape()
     degree = max(24, size / np.sqrt(users * items))
     share = np.clip((size / 30_000) ** -0.2 * (degree / 25) ** -0.15, 0.12, 1)
-    return float(f"{small_data_l2 * share:.2g}")
+    return rounded(small_data_l2 * share)
+
+
+def rounded(setting: float) -> float:
+    return float(f"{setting:.2g}")
 
 
 def paper_settings(loss: str) -> dict[str, Any]:

@@ -65,14 +65,14 @@ def starting_tables(
     recipe: Recipe,
     init: Model | None,
     *,
-    deviation: float,
+    deviations: tuple[float, float],
     width: int,
     copies: tuple[int, int],
     threads: int,
     dtype: Any = np.float32,
     frozen: bool = False,
 ) -> tuple[Table, Table]:
-    """`copies` is how many arrays of the size of each side's factors the fit will hold."""
+    """For users and items: the default recipe's `deviations`, and the `copies` a fit holds."""
     users, items = seen.shape
     factors = (users * copies[0] + items * copies[1]) * width * np.dtype(dtype).itemsize
     require_memory(
@@ -94,7 +94,7 @@ def starting_tables(
         side, part = task
         rows = np.flatnonzero(tables[side].active[part]) + part.start
         noise = np.random.default_rng([recipe.seed, side, part.start])
-        draw = _normal if recipe.paper else _uniform
+        draw, deviation = (_normal, 1 / recipe.p) if recipe.paper else (_uniform, deviations[side])
         tables[side].rows[rows, : recipe.p] = draw(noise, (len(rows), recipe.p), deviation)
 
     size = max(1, 2**18 // recipe.p)
