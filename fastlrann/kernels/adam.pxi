@@ -10,6 +10,7 @@ cdef enum:
     LONGEST_SPAN = 400  # no power of two, or the terms of a span would compete for one cache set
     COASTING = 160  # steps after which a momentum has decayed below float32 rounding
     STEADY = 256    # the step from which e_s drifts little while a row coasts
+    AT_REST = -1    # in `since`: the row has no moments yet, so no step moves it
     PIECE = 256     # rows caught up together
     EARLY = 8       # how many rows early their state is prefetched
 
@@ -94,7 +95,7 @@ cdef class Adam:
         self.state = <void*><size_t>state.ctypes.data
         self.bias = NULL if bias is None else &bias[0]
         self.bias_state = <float*><size_t>bias_state.ctypes.data
-        self.since = np.zeros(len(rows), np.int32)
+        self.since = np.full(len(rows), 0 if l2 else AT_REST, np.int32)
         self.width, self.wide, self.lr, self.l2 = rows.shape[1], rows.itemsize == 8, lr, l2
 
     def refresh(self, const int32_t[::1] rows):
@@ -110,6 +111,7 @@ cdef class Adam:
         cdef Py_ssize_t at, k
         cdef floating* waiting
         for at in range(rows.shape[0]):
+            self.since[rows[at]] = self.now
             waiting = <floating*>self.state + 3 * self.width * rows[at]
             for k in range(self.width):
                 waiting[k] += gradients[at, k]
@@ -136,21 +138,23 @@ cdef class Adam:
             for n in range(size):
                 start = stale.since[n]
                 stale.rows[found], stale.since[found] = rows[first + n], start
-                found += start != now
+                found += <uint32_t>start < <uint32_t>now
             stale.count = found
             self.move(&stale)
 
     cdef void catch_up_all(self) noexcept nogil:
         cdef Stale stale
+        cdef int32_t start
         cdef Py_ssize_t first, row, found, count = self.since.shape[0]
         for first from 0 <= first < count by PIECE:
             found = 0
             for row in range(first, min(first + PIECE, count)):
-                stale.rows[found], stale.since[found] = row, self.since[row]
-                found += self.since[row] != self.now
+                start = self.since[row]
+                self.since[row] = min(start, 0)
+                stale.rows[found], stale.since[found] = row, start
+                found += <uint32_t>start < <uint32_t>self.now
             stale.count = found
             self.move(&stale)
-        self.since[:] = 0
         self.now = 0
 
     cdef void move(self, Stale* stale) noexcept nogil:

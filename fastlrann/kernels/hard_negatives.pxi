@@ -95,7 +95,7 @@ cdef class HardNegatives:
         cdef uint32_t struck[LANES]  # a bit for each candidate that is out
         cdef const float* rows[4]
         cdef vec scores[4]
-        cdef vec score
+        cdef vec score, place
         cdef Known known = self.sampler.known
         cdef Py_ssize_t unwrapped = known.first_slot + self.sampler.block.slots - slots[0]
         for s in range(LANES):
@@ -113,5 +113,6 @@ cdef class HardNegatives:
             score_four(&self.columns[0], rows, self.width, scores)
             for c in range(4):
                 score = if_bit(vload(<float*>struck), four + c, splat(-INFINITY), scores[c])
-                leader.place = if_greater(score, leader.score, splat(first + four + c), leader.place)
+                place = splat(first + four + c)
+                leader.place = if_greater(score, leader.score, place, leader.place)
                 leader.score = vmax(score, leader.score)

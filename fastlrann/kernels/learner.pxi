@@ -69,7 +69,7 @@ cdef class Learner:
         cdef Side new = self.batch.item, old = self.copies[self.sampler.schedule.copy != moving]
         cdef Py_ssize_t slot, source, k, width = self.width, first = self.sampler.block.first_slot
         cdef bint free
-        cdef vec share
+        cdef vec share, row
         for slot in range(first, first + (self.sampler.block.slots if moving or keep < 1 else 0)):
             source = origin[slot] if moving else slot
             free = not new.free or new.free[new.numbers[slot]]
@@ -78,7 +78,8 @@ cdef class Learner:
             share = splat(keep if free else 1)
             new.bias[slot] = old.bias[source]
             for k from 0 <= k < width by LANES:
-                vstore(new.rows + width * slot + k, vmul(share, vload(old.rows + width * source + k)))
+                row = vload(old.rows + width * source + k)
+                vstore(new.rows + width * slot + k, vmul(share, row))
 
     cdef inline void by_update(self, bint pairwise) noexcept nogil:
         if self.update == SGD:

@@ -36,10 +36,11 @@ cdef class Schedule:
     cdef int64_t[:, ::1] progress        # twice each group's rounds done, plus 1 while in use
     cdef double[:, ::1] sums             # each staying group's loss and weight
     cdef readonly Py_ssize_t groups
-    cdef readonly bint copy              # which of two copies of the item rows is by today's slots
+    cdef readonly bint copy              # which of two copies of the item rows matches `pool`
     cdef uint64_t key, group_scale
     cdef bint items_stay, dealt, shuffled
-    cdef int64_t rounds, dealt_for       # the rounds of all epochs begun; the same after a deal's
+    cdef int64_t rounds                  # of all the epochs begun
+    cdef int64_t dealt_for               # what `rounds` is in the epoch after the last deal
     cdef int64_t stopped
     cdef float lr
 

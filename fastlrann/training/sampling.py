@@ -16,9 +16,10 @@ def group_count(samples: int, users: int, items: int) -> int:
     """How many groups users and items are cut into. It follows the data, never the threads.
 
     More groups allow more threads, but a block needs enough samples to repay its set-up and enough
-    items to draw varied negatives from.
+    items to draw varied negatives from. The count grows more slowly once it is enough for 64.
     """
-    return max(1, min(int(samples**0.7 / 210), users, items // 128, 256))
+    wanted = int(min(samples**0.7 / 210, 1.1 * samples**0.3))
+    return max(1, min(wanted, users, items // 128, 256))
 
 
 def make_schedule(examples: Pairs, pool: np.ndarray, groups: int, crew: Crew) -> Any:
