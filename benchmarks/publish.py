@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from benchmarks import OURS
 
@@ -47,19 +48,15 @@ def run(arguments):
 
 
 def duration(time):
-    return f"{time:.3g} s" if time >= 1 else f"{time * 1000:.3g} ms"
+    return f"{time:.3g} s" if time >= 0.9995 else f"{time * 1000:.3g} ms"
 
 
 def figure(quality):
     if isinstance(quality, list):
         return " / ".join(map(figure, quality))
-    return (
-        f"{quality:,.0f}"
-        if quality > 1000
-        else f"{quality:.4f}"
-        if quality > 1e-3
-        else f"{quality:.1e}"
-    )
+    if quality > 1000:
+        return f"{quality:,.0f}"
+    return f"{quality:.4f}" if quality > 1e-3 else f"{quality:.1e}"
 
 
 def table(header, rows):
@@ -202,6 +199,9 @@ def plot(results):
             ylabel="test NDCG@10",
             title=contest.partition(", ")[2],
         )
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
         axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     picture.savefig(ROOT / "docs/time-to-quality.png", dpi=110)

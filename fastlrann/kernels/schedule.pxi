@@ -169,6 +169,10 @@ cdef class Schedule:
         block.first_slot = self.first_slots[h]
         block.slots = self.first_slots[h + 1] - block.first_slot
         block.stream = substream(self.key, g * self.groups + h)
+        # This thread's next block is most often that of the next visitor.
+        cdef Py_ssize_t visitor = (block.visiting or self.groups) - 1
+        cdef int64_t* edge = &self.edges[visitor, h] if self.items_stay else &self.edges[g, visitor]
+        prefetch_row(<float*>(&self.samples[0] + edge[0]), 3 * min(edge[1] - edge[0], 256))
 
     cdef void release(self, Block* block) noexcept nogil:
         atomic_set(&self.progress[self.groups + block.visiting, 0], block.state + 2)
