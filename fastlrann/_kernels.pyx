@@ -6,6 +6,8 @@ from libc.math cimport INFINITY, exp, fabs, fabsf, floor, pow, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from functools import lru_cache
+
 import numpy as np
 
 include "kernels/platform.pxi"

@@ -1,10 +1,11 @@
 # Dense Adam (0.9, 0.999, 1e-8) that visits a row only when it is read.
 #
 # A row outside the batch coasts on its momentum. Step s moves it by w_s m / (sqrt(v) + e_s), with
-# m and v as its last gradient left them and w_s, e_s the same for all rows. A `Span` sums those
+# m and v as its last gradient left them and w_s, e_s the same for all rows. A span sums those
 # steps by expanding around the weighted mean of e_s to second order. In the first steps e_s drifts
-# fast, so every row is brought up to date before it has moved by about 6%. That keeps the remainder
-# near float32 rounding. A span of one step is plain Adam; with L2 or float64 no span is longer.
+# fast, so every row is brought up to date before e_s has changed by about 6%. That keeps the
+# remainder near float32 rounding. A span of one step is plain Adam; with L2 or float64 no span is
+# longer.
 
 cdef enum:
     LONGEST_SPAN = 400  # no power of two, or the terms of a span would compete for one cache set

@@ -31,19 +31,25 @@ cdef inline void score_four(const float* columns, const float** rows, Py_ssize_t
         scores[c] = vadd(scores[c], odd[c])
 
 
+@lru_cache(maxsize=1)
+def gumbel_noise(float temperature, Py_ssize_t size):
+    """One table for all of a fit's threads."""
+    return np.float32(np.random.default_rng(0).gumbel(0, temperature, size))
+
+
 @cython.final
 cdef class HardNegatives:
     cdef Sampler sampler
     cdef int32_t[::1] candidates  # padded to whole windows
-    cdef float[::1] columns, noise
+    cdef float[::1] columns
+    cdef const float[::1] noise
     cdef Py_ssize_t count, width
 
     def __init__(self, Sampler sampler, Py_ssize_t width, float temperature):
         self.sampler, self.count, self.width = sampler, sampler.negatives, width
         self.candidates = aligned_zeros(self.count + WINDOW, np.int32)
         self.columns = aligned_zeros(width * LANES)
-        size = NOISE + len(self.candidates) * CHUNK
-        self.noise = np.float32(np.random.default_rng(0).gumbel(0, temperature, size))
+        self.noise = gumbel_noise(temperature, NOISE + len(self.candidates) * CHUNK)
 
     cdef void draw(self) noexcept nogil:
         """Draw the next chunk's candidates."""

@@ -40,7 +40,6 @@ cdef class Schedule:
     cdef uint64_t key, group_scale
     cdef bint items_stay, dealt, shuffled
     cdef int64_t rounds                  # of all the epochs begun
-    cdef int64_t dealt_for               # what `rounds` is in the epoch after the last deal
     cdef int64_t stopped
     cdef float lr
 
@@ -68,10 +67,9 @@ cdef class Schedule:
                 for at in range(starts[user], starts[user + 1]):
                     self.samples[at] = Sample(user, slot_of[items[at]], 1 if ones else values[at])
 
-    def deal(self, uint64_t key):
-        """Draw new item groups. The next epoch sorts its samples into them."""
+    cdef deal(self, uint64_t key):
+        """Draw new item groups. The epoch's first round sorts the samples into them."""
         cdef Py_ssize_t slot, other
-        self.dealt_for = self.rounds + self.groups
         self.copy = not self.copy
         for slot in range(self.pool.shape[0]):
             other = below(random_bits(&key), slot + 1)
@@ -82,10 +80,11 @@ cdef class Schedule:
             self.spare[self.moved[slot]] = self.pool[slot]
         self.pool[:] = self.spare
 
-    def begin(self, uint64_t key, float lr, bint shuffled):
-        """Start an epoch, which lingering threads join at once. Several groups need a deal first."""
-        self.key, self.lr, self.shuffled = key, lr, shuffled
-        self.dealt = self.dealt_for == self.rounds + self.groups
+    def begin(self, uint64_t key, float lr, bint shuffled, bint dealt):
+        """Start an epoch, which lingering threads join at once. Several groups need a first deal."""
+        self.key, self.lr, self.shuffled, self.dealt = key, lr, shuffled, dealt
+        if dealt:
+            self.deal(key)
         self.sums[:, :] = 0
         atomic_set(&self.rounds, self.rounds + self.groups)
 

@@ -53,11 +53,11 @@ class FactorTrainer:
             examples = _lightened(examples)
             groups = group_count(len(examples), int(np.count_nonzero(examples.counts())), len(pool))
         self.schedule = make_schedule(examples, pool, groups, crew)
-        # By slot, so that a group's rows lie together. A deal moves them to the other copy.
-        self.slotted = [
-            (_taken(self.items.rows, pool), _taken(self.items.bias, pool))
-            for _ in range(1 if recipe.paper else 2)
-        ]
+        # By slot, so that a group's rows lie together.
+        self.slotted = [(_taken(self.items.rows, pool), _taken(self.items.bias, pool))]
+        if not recipe.paper:  # each deal moves all of them to the other copy
+            zeros = kernels.aligned_zeros
+            self.slotted.append((zeros((len(pool), width)), zeros(len(pool))))
         # Moving every item would swamp the epochs of a small fold-in.
         self.least_deal_gap = -(-len(pool) // max(1, len(examples)))
 
@@ -90,9 +90,8 @@ class FactorTrainer:
 
     def begin(self, epoch: int) -> None:
         key, shuffled = epoch_key(self.recipe, epoch), defaults.shuffles(self.recipe, epoch)
-        if shuffled and not self.recipe.paper and (epoch - 1) % self.least_deal_gap == 0:
-            self.schedule.deal(key)
-        self.schedule.begin(key, self.recipe.rate(epoch), shuffled)
+        dealt = shuffled and not self.recipe.paper and (epoch - 1) % self.least_deal_gap == 0
+        self.schedule.begin(key, self.recipe.rate(epoch), shuffled, dealt)
 
     def end(self) -> float:
         for adam in self.adams:

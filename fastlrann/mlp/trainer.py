@@ -94,7 +94,7 @@ class NetworkTrainer:
             self.layer_adam.lr = rate * (1 if self.recipe.paper else _LAYER_RATE[self.net.inputs])
         sampler, loss, weight = self.sampler, 0.0, 0.0
         users = np.asarray(sampler.users)
-        self.schedule.begin(epoch_key(self.recipe, number), rate, True)
+        self.schedule.begin(epoch_key(self.recipe, number), rate, shuffled=True, dealt=False)
         with serial_blas(), np.errstate(all="ignore"):  # the epoch loop reports a divergence
             while sampler.next_run():
                 values = np.asarray(sampler.values[: sampler.size], self.flat.dtype)
