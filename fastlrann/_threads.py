@@ -44,7 +44,10 @@ class Crew:
             self._helpers.shutdown()
 
     def assist(self, steps: Sequence[Step]) -> None:
-        """See that a helper is repeating each step until it returns False, and do not wait."""
+        """See that a helper is repeating each step until it returns False, and do not wait.
+
+        An error that ended a helper is raised here.
+        """
 
         def repeat(step: Step) -> None:
             while step():
@@ -53,6 +56,8 @@ class Crew:
         for step in steps:
             earlier = self._assisting.get(step)
             if self._helpers and (earlier is None or earlier.done()):
+                if earlier:
+                    earlier.result()
                 self._assisting[step] = self._helpers.submit(repeat, step)
 
     def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:

@@ -113,6 +113,15 @@ def test_ctrl_c_stops_a_ranking():
     assert_interrupted(lambda: model.recommend(k=1, threads=3))
 
 
+def test_an_assisting_threads_error_reaches_the_caller():
+    steps = [lambda: 1 / 0]
+    with _threads.Crew(2) as crew:
+        crew.assist(steps)
+        crew.map(abs, [1, 2])  # queued behind the step, so that has ended
+        with pytest.raises(ZeroDivisionError):
+            crew.assist(steps)
+
+
 def test_blas_and_floating_point_settings_are_restored(fit, ratings):
     FITS["nmf"](ratings)
     with threadpoolctl.threadpool_limits(2, "blas"):
