@@ -1,7 +1,6 @@
 """Run the benchmarks, and write their tables and plot into docs/performance.md.
 
-Arguments go to pytest. The tables are made from the latest result of every benchmark, kept in
-.benchmarks/latest.json, so a run of one file refreshes only its own rows.
+Arguments go to pytest. A run with arguments refreshes only its own rows, and leaves the others.
 """
 
 import json
@@ -24,7 +23,6 @@ LATEST, PAGE = ROOT / ".benchmarks/latest.json", ROOT / "docs/performance.md"
 
 def run(arguments):
     LATEST.parent.mkdir(exist_ok=True)
-    fresh = LATEST.with_name("fresh.json")
     # These two pin OpenBLAS to an older processor's code.
     env = {
         k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -35,16 +33,15 @@ def run(arguments):
         "pytest",
         "-o",
         "testpaths=benchmarks",
-        f"--benchmark-json={fresh}",
+        f"--benchmark-json={LATEST}",
     ]
     subprocess.run([*command, *arguments], cwd=ROOT, env=env, check=True)
-    results = json.loads(LATEST.read_text()) if LATEST.exists() else {}
-    for entry in json.loads(fresh.read_text())["benchmarks"]:
+    results = []
+    for entry in json.loads(LATEST.read_text())["benchmarks"]:
         notes = entry["extra_info"]
         time = entry["stats"]["median"] / notes.get("per", 1)
-        results[entry["fullname"]] = {"contest": entry["group"], "time": time, **notes}
-    LATEST.write_text(json.dumps(results))
-    return list(results.values())
+        results.append({"contest": entry["group"], "time": time, **notes})
+    return results
 
 
 def duration(time):
@@ -101,6 +98,27 @@ def speed(results):
     return table(
         ["Whole call", "Ours", "Against", "Ratio", "Target", "Quality: ours, theirs"], rows
     )
+
+
+def reading(results):
+    rows = []
+    own = [result for result in results if result.get("table") == "reading"]
+    for contest, entries in grouped(own, "contest").items():
+        sides = {entry["side"]: entry for entry in entries}
+        if {OURS, "pandas"} <= sides.keys():
+            ours, ratio = sides[OURS], sides["pandas"]["time"] / sides[OURS]["time"]
+            target = ours["target"]
+            rows.append([
+                contest,
+                duration(ours["time"]),
+                duration(sides["pandas"]["time"]),
+                f"**{ratio:.2f}**",
+                f"{target}{' (missed)' * (ratio < target)}" if target else "",
+                duration(ours["merge"]),
+                f"{ours['memory']:.1f}",
+            ])  # fmt: skip
+    header = ["Reading a CSV file", "Ours", "pandas", "Ratio", "Target", "Merging", "Peak memory"]
+    return table(header, rows)
 
 
 def defaults(results):
@@ -207,18 +225,26 @@ def plot(results):
     picture.savefig(ROOT / "docs/time-to-quality.png", dpi=110)
 
 
+def updated(old, new):
+    """The old table, with the rows that the new one has replaced or added."""
+    old_rows, new_rows = (
+        {line.split("|")[1]: line for line in text.splitlines() if line.startswith("|")}
+        for text in (old, new)
+    )
+    if len(new_rows) <= 2:
+        return old
+    if not new.startswith("|") or new.splitlines()[0] != old.partition("\n")[0]:
+        return new
+    return "\n".join((old_rows | new_rows).values()) + "\n"
+
+
 def main():
     results, page = run(sys.argv[1:]), PAGE.read_text()
-    for section in (speed, defaults, networks, scale, threads, seeds):
-        name = section.__name__
-        pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        page = re.sub(
-            pattern,
-            lambda _, section=section: section(results) + "\n",
-            page,
-            count=1,
-            flags=re.DOTALL,
-        )
+    for section in (speed, reading, defaults, networks, scale, threads, seeds):
+        found = re.search(rf"(?s)(?<=<!-- {section.__name__} -->\n).*?(?=<!-- end -->)", page)
+        new = section(results) + "\n"
+        new = updated(found[0], new) if sys.argv[1:] else new
+        page = page[: found.start()] + new + page[found.end() :]
     PAGE.write_text(page)
     plot(results)
 

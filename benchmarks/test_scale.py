@@ -26,10 +26,10 @@ def synthetic(millions):
     """Training data, and a test set of the first users' last interactions."""
     data = fl.datasets.synthetic(*SIZES[millions], millions * 10**6)
     test = np.zeros(len(data), bool)
-    test[: np.searchsorted(data._rows, SERVED)] = (
-        np.random.default_rng(0).random(np.searchsorted(data._rows, SERVED)) < 0.1
+    test[: np.searchsorted(data.merged.users, SERVED)] = (
+        np.random.default_rng(0).random(np.searchsorted(data.merged.users, SERVED)) < 0.1
     )
-    return data._select(~test), data._select(test)
+    return data.select(~test), data.select(test)
 
 
 def contest(millions):
@@ -99,7 +99,7 @@ def makespan(costs, threads):
 def test_estimated_speed_up(timed, monkeypatch, data):
     """Time a default epoch on one thread, and spread its blocks over imagined cores."""
     train = real_data.gowalla_split()[0] if data == "Gowalla" else synthetic(100)[0]
-    epochs = default_settings("log-sigmoid", 32, train._positives(), None)["epochs"]
+    epochs = default_settings("log-sigmoid", 32, train.positives(), None)["epochs"]
     epoch, seen = FactorTrainer.epoch, {}
 
     def watched(trainer, number):

@@ -3,9 +3,6 @@
 from functools import cache, partial
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 import pytest
 import real_data
 from threadpoolctl import threadpool_limits
@@ -16,7 +13,7 @@ from benchmarks.peers import better_threads
 
 ALL, ONE = "Top 20 for every Gowalla user, p=64", "Top 20 for each of 1,000 Gowalla users in turn"
 SLICED = "The same, with implicit's training rows sliced out beforehand"
-EVALUATE, READ = "Metrics with exact AUC, Gowalla, p=64", "Reading 10 million rows of CSV"
+EVALUATE = "Metrics with exact AUC, Gowalla, p=64"
 
 
 @cache
@@ -25,7 +22,7 @@ def gowalla():
     train, test = real_data.gowalla_split()
     model = fl.fit_bpr(train, 64, epochs=10, negatives=16)
     users, items = np.array(model.user_factors), np.array(model.item_factors)
-    return users, items, train.to_csr(), test._aligned(train._users, train._items).to_csr()
+    return users, items, train.to_csr(), test.aligned(train.users, train.items).to_csr()
 
 
 def recall(items):
@@ -135,28 +132,3 @@ def test_evaluate_in_recometrics(timed):
         rounds=1,
         quality=lambda frame: frame.filter(like="AUC").mean().iloc[0],
     )
-
-
-@pytest.fixture(scope="module")
-def big_file(tmp_path_factory):
-    frame = fl.datasets.synthetic(100_000, 50_000, 10**7).to_frame()
-    frame["time"] = np.random.default_rng(0).integers(10**9, 17 * 10**8, len(frame))
-    path = tmp_path_factory.mktemp("read") / "ratings.csv"
-    pyarrow.csv.write_csv(
-        pa.table(frame.sample(frac=1, random_state=0).reset_index(drop=True)), path
-    )
-    yield path
-    path.unlink()
-
-
-def test_read(timed, big_file):
-    timed(READ, OURS, partial(fl.read, big_file), rounds=3, target=1)
-
-
-@pytest.mark.peer
-def test_read_in_pandas(timed, big_file):
-    def call():
-        frame = pd.read_csv(big_file)
-        return pd.factorize(frame["user"]), pd.factorize(frame["item"])
-
-    timed(READ, "pandas read_csv and factorize", call, rounds=3)

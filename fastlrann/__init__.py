@@ -5,10 +5,11 @@ from fastlrann._dispatch import show_config  # first: it explains an unbuilt che
 # isort: split
 from fastlrann import datasets
 from fastlrann.covariance import covariance_correlations
+from fastlrann.data.concat import concat
 from fastlrann.data.interactions import Interactions
-from fastlrann.data.reading import read
-from fastlrann.errors import DivergenceError, UnknownIdError
+from fastlrann.errors import DivergenceError, SkippedRowsWarning, UnknownIdError
 from fastlrann.evaluation import Report, evaluate
+from fastlrann.io.reading import read
 from fastlrann.loading import load
 from fastlrann.mf.factorization import Factorization
 from fastlrann.mf.fit import fit_bce, fit_bpr
@@ -30,8 +31,10 @@ __all__ = [
     "Network",
     "Recommendations",
     "Report",
+    "SkippedRowsWarning",
     "UnknownIdError",
     "ascending",
+    "concat",
     "covariance_correlations",
     "datasets",
     "descending",

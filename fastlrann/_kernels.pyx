@@ -1,4 +1,4 @@
-"""The loops under fitting, ranking and metrics. Callers validate; nothing here does."""
+"""The loops under reading, fitting, ranking and metrics. Callers validate; nothing here does."""
 
 cimport cython
 from cython cimport floating
@@ -11,6 +11,8 @@ from functools import lru_cache
 import numpy as np
 
 include "kernels/platform.pxi"
+include "kernels/numbering.pxi"
+include "kernels/events.pxi"
 include "kernels/vectors.pxi"
 include "kernels/random.pxi"
 include "kernels/schedule.pxi"

@@ -35,9 +35,9 @@ def covariance_correlations(model: Model, data: Any, *, seed: int | None = 0) ->
     """
     seen = model._seen
     data = seen.match(data)
-    seen.users.rows(data.user_ids[np.bincount(data._rows, minlength=data.shape[0]) > 0])
-    seen.items.rows(data.item_ids[np.bincount(data._cols, minlength=data.shape[1]) > 0])
-    pairs = data._aligned(seen.users, seen.items)._pairs()
+    seen.users.rows(data.user_ids[np.bincount(data.merged.users, minlength=data.shape[0]) > 0])
+    seen.items.rows(data.item_ids[np.bincount(data.merged.items, minlength=data.shape[1]) > 0])
+    pairs = data.aligned(seen.users, seen.items).pairs()
     rng = np.random.default_rng(as_seed(seed))
     frames = []
     for ids, lists, own, other in (

@@ -1,4 +1,8 @@
-"""Errors that callers may want to tell apart. All are also `ValueError`."""
+"""Errors and warnings that callers may want to tell apart. The errors are also `ValueError`."""
+
+
+class SkippedRowsWarning(UserWarning):
+    """Rows of a table were left out because they have no user or no item."""
 
 
 class UnknownIdError(KeyError, ValueError):

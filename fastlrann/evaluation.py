@@ -111,11 +111,11 @@ class HeldOut:
     ) -> None:
         names = [metrics] if isinstance(metrics, str) else metrics or DEFAULT_METRICS
         self.metrics = [one_of("a metric", name, METRICS) for name in names]
-        self.cells = given._aligned(seen.users, seen.items)
+        self.cells = given.aligned(seen.users, seen.items)
         self.unknown = len(given) - len(self.cells)
         self.ranking = self.metrics != ["rmse"]
 
-        pairs = self.cells._positives() if self.ranking else self.cells._pairs(valued=False)
+        pairs = self.cells.positives() if self.ranking else self.cells.pairs(valued=False)
         fresh = pairs.without(seen.positives if self.ranking else seen.trained)
         self.leaked = len(pairs) - len(fresh)
         self.dropped_leaks = exclude_seen and self.ranking
@@ -167,8 +167,8 @@ class HeldOut:
                 listed = np.bincount(found.best["item"].ravel() + 1)[1:]
                 means["coverage"] = np.count_nonzero(listed) / len(model.item_ids)
         if "rmse" in self.metrics:
-            rows, values = self.cells._rows, self.cells.values.astype(float)
-            errors = model._predict(rows, self.cells._cols, threads) - values
+            rows, values = self.cells.merged.users, self.cells.values.astype(float)
+            errors = model._predict(rows, self.cells.merged.items, threads) - values
             means["rmse"] = float(np.sqrt(np.mean(errors**2)))
             squares, counts = np.bincount(rows, errors**2), np.bincount(rows)
             columns["rmse"] = np.sqrt(squares[self.users] / counts[self.users])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fastlrann._files import PathLike
+from fastlrann.io.files import PathLike
 from fastlrann.mf.factorization import Factorization
 from fastlrann.mlp.network import Network
 from fastlrann.model import Model

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fastlrann._checks import flag, one_of, read_only, whole
-from fastlrann._files import PathLike
 from fastlrann._limits import MAX_P
 from fastlrann._threads import thread_count
 from fastlrann.data.ids import id_array
 from fastlrann.data.interactions import Interactions, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.errors import NotFiniteError
+from fastlrann.io.files import PathLike
 from fastlrann.ranking.lists import Recommendations, best_items, flatten
 from fastlrann.ranking.scan import rank, score_pairs
 from fastlrann.ranking.scorers import DotScorer, Scorer

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastlrann._files import PathLike, atomic_write
 from fastlrann.data.ids import Ids
 from fastlrann.data.pairs import Pairs, pair_keys
+from fastlrann.data.ratings import RatingTotals
 from fastlrann.data.seen import Seen
+from fastlrann.io.files import PathLike, atomic_write
 
 FORMAT, VERSION = "fastlrann model", 1
 
@@ -39,6 +40,8 @@ def write_model(path: PathLike, kind: str, parts: Parts) -> None:
         members |= {f"{name}.starts": pairs.starts, f"{name}.items": pairs.items}
         if pairs.values is not None:
             members[f"{name}.values"] = pairs.values
+    if ratings := parts.seen.ratings:
+        members |= {"ratings.sums": ratings.sums, "ratings.counts": ratings.counts}
     header["members"] = sorted(members)
     with atomic_write(path) as file:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)
@@ -75,8 +78,19 @@ def read_model(path: PathLike) -> tuple[str, Parts]:
     trained, dropped = (_pairs(members, n, len(users), len(items)) for n in ("trained", "dropped"))
     arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
     history = [dict(record) for record in header["history"]]
-    seen = Seen(users, items, trained, dropped)
+    seen = Seen(users, items, trained, dropped, _ratings(members, len(users)))
     return header["kind"], Parts(seen, arrays, dict(header["settings"]), history)
+
+
+def _ratings(members: dict[str, np.ndarray], users: int) -> RatingTotals | None:
+    if "ratings.sums" not in members:
+        return None
+    sums, counts = members["ratings.sums"], members["ratings.counts"]
+    forms = sums.dtype, sums.shape, counts.dtype, counts.shape
+    fits = forms == (np.float64, (users,), np.int64, (users,))
+    if not fits or not np.isfinite(sums).all() or counts.min(initial=0) < 0:
+        raise ValueError("its totals of ratings do not fit its users")
+    return RatingTotals(sums, counts)
 
 
 def _pairs(members: dict[str, np.ndarray], name: str, users: int, width: int) -> Pairs:

@@ -6,6 +6,7 @@ import real_data
 from hypothesis import HealthCheck, settings
 from zoo import FITS, small_ratings
 
+import fastlrann as fl
 from fastlrann._dispatch import AVAILABLE, kernels
 
 settings.register_profile(
@@ -26,6 +27,24 @@ def variant(request, monkeypatch):
     for name, module in list(sys.modules.items()):
         if name.startswith("fastlrann.") and getattr(module, "kernels", None) is kernels:
             monkeypatch.setattr(module, "kernels", build)
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Read a file with this content."""
+
+    def load(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return fl.read(tmp_path / name, **options)
+
+    return load
+
+
+@pytest.fixture(params=["whole", "in pieces"])
+def piece_size(request, monkeypatch):
+    """Also run the test with text cut at every line, as a large file is cut at some."""
+    if request.param == "in pieces":
+        monkeypatch.setattr("fastlrann.io.text_file._PIECE_BYTES", (1, 1))
 
 
 @pytest.fixture(params=FITS)

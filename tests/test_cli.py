@@ -1,5 +1,7 @@
 import io
+from functools import partial
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -76,6 +78,8 @@ def test_formulas_stay_text_in_csv_and_exact_in_parquet(run):
         ("fit train.csv --out nowhere/m", 1, "folder that exists"),
         ("fit train.csv --out m2 --user nobody", 1, "--user 'nobody'"),
         ("fit train.csv --out m2 --lr 1e30", 1, "diverged"),
+        ("fit train.csv --out m.csv", 1, "a model is not a .csv file"),
+        ("recommend m --out top.pdf", 1, "the formats are .csv"),
         ("fit train.csv", 2, "--out"),
         ("recommend train.csv", 1, "not a fastlrann model"),
         ("recommend m --users ghost", 1, "--unknown popular"),
@@ -92,3 +96,75 @@ def test_errors_take_one_line(run, line, status, message):
 @pytest.mark.parametrize("command", ["fit", "recommend", "evaluate", "grid"])
 def test_help_has_an_example(run, command):
     assert f"example: fastlrann {command}" in run(f"{command} --help").out
+
+
+def test_a_raw_export_is_described_and_served(run, tmp_path):
+    lines = ["17850.0,A,2,9.5", "17850.0,B,1,3", ",C,1,3", "13047.0,C,1,3", "17850.0,B,-1,3"]
+    (tmp_path / "o.csv").write_text("\n".join(["CustomerID,StockCode,Quantity,UnitPrice", *lines]))
+    err = run("fit o.csv --out m").err
+    assert "value = 'Quantity'" in err and err.count("no user id") == 1 and "out 1 row" in err
+    for user in ("17850", "17850.0"):
+        listed = pd.read_csv(io.StringIO(run(f"recommend m --users {user}").out))
+        assert listed["item"].tolist() == ["C"]
+
+
+def test_the_advice_on_event_types_can_be_typed(run, tmp_path):
+    (tmp_path / "e.csv").write_text("user,item,event\n1,1,view\n1,2,cart\n2,1,view\n")
+    err = run("fit e.csv --out m", 1).err
+    assert "--event 'event' --event-weights cart=1 view=1" in err and "--no-event" in err
+    assert "2 rows with an event" in run("fit e.csv --out m --event-weights cart=1 view=0").err
+    assert "3 of 3" in run("fit e.csv --out m --no-event").err
+
+
+def test_a_later_batch_is_judged_by_the_saved_means(run, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,rating\n1,10,5\n1,20,3\n2,30,5\n2,40,3\n")
+    run("fit a.csv --out m")
+    for batch, status, said in [("1,30,1", 1, "0 of 1"), ("1,30,5\n1,40,4", 0, "2 of 2")]:
+        (tmp_path / "b.csv").write_text("user,item,rating\n" + batch)
+        assert said in run("evaluate m b.csv", status).err
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"),
+    [
+        ("x.csv.gz", pd.read_csv), ("x.CSV.xz", pd.read_csv), ("x.tsv", pd.read_table),
+        ("x.json", pd.read_json), ("x.jsonl", partial(pd.read_json, lines=True)),
+        ("x.xlsx", pd.read_excel), ("x.parquet", pd.read_parquet),
+    ],
+)  # fmt: skip
+def test_the_suffix_names_the_format(run, name, reader):
+    run("fit train.csv --out m --epochs 1")
+    run(f"recommend m --out {name}")
+    expected = fl.load("m").recommend().to_frame()
+    pd.testing.assert_frame_equal(reader(name), expected, check_dtype=False, atol=1e-6)
+
+
+def test_a_workbook_holds_text_and_long_ids_as_they_are(run):
+    ids = ["=1+1", "007", "https://example.org", "{=A1}"]
+    pd.DataFrame({"user": ids, "item": range(2**60, 2**60 + 4)}).to_parquet("a.parquet")
+    run("fit a.parquet --out m")
+    run("recommend m -k 1 --out top.xlsx")
+    cells = list(openpyxl.load_workbook("top.xlsx").active.iter_rows(min_row=2))
+    assert [(row[0].value, row[0].data_type) for row in cells] == [(text, "s") for text in ids]
+    assert [int(row[1].value) for row in cells] == fl.load("m").recommend(k=1).items.tolist()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit ~/train.csv --out ~/train.csv",
+        "fit link.csv --out ./train.csv",
+        "evaluate m ~/test.csv --out ~/test.csv",
+        "recommend ~/m --out m",
+        "evaluate m parts --out parts/1.parquet",
+    ],
+)
+def test_no_spelling_lets_an_output_replace_an_input(run, tmp_path, monkeypatch, line):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run("fit train.csv --out m --epochs 1")
+    (tmp_path / "link.csv").symlink_to("train.csv")
+    (tmp_path / "parts").mkdir()
+    pd.read_csv("test.csv").to_parquet("parts/1.parquet")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    assert "would overwrite the input" in run(line, 1).err
+    assert before == {path: path.read_bytes() for path in before}

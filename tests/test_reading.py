@@ -12,8 +12,10 @@ import pytest
 import real_data
 from hypothesis import given
 from hypothesis import strategies as st
+from zoo import rows
 
 import fastlrann as fl
+from fastlrann.data.cells import CellNumbering
 
 HEADER = ["user", "item", "rating", "date"]
 ROWS = [
@@ -22,6 +24,7 @@ ROWS = [
     ["Zoë", "10", "4", "2024-02-02"],
     ["7", "9223372036854775807", "0.5", "2024-03-01"],
 ]
+SERIALS = ["45304", "45323", "45324", "45352"]
 EXPECTED = [
     ["007", 10, 4.5, 1705104000],
     ["NA", 9007199254740993, 3, 1706745600],
@@ -30,8 +33,8 @@ EXPECTED = [
 ]
 
 
-def text(separator=",", rows=(HEADER, *ROWS), end="\n"):
-    return "".join(separator.join(row) + end for row in rows)
+def text(separator=",", table=(HEADER, *ROWS), end="\n"):
+    return "".join(separator.join(row) + end for row in table)
 
 
 def dated(form):
@@ -39,22 +42,31 @@ def dated(form):
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return fl.read(tmp_path / name, **options).to_frame().astype(object).values.tolist()
-
-    return read
+def read(load):
+    return lambda content, name="data.csv", **options: rows(load(content, name, **options))
 
 
 FORMS = {
     **{f"separator {s!r}": text(s) for s in (",", ";", "\t", " ", "   ", "::", "|", ", ")},
     **{f"no header {s!r}": text(s, ROWS) for s in (",", ";", "\t", " ", "::")},
-    **{name: text().encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+    **{name: text().encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
     **{
         form: dated(form)
-        for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d")
+        for form in (
+            "%m/%d/%y %I:%M %p",
+            "%a %b %d %H:%M:%S %Y",
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d.%m.%Y %H:%M",
+            "%d %b %Y",
+            "%B %d, %Y",
+            "%Y/%m/%d",
+        )
     },
+    "dates as numbers": dated("%Y%m%d"),
+    "spreadsheet dates": text(
+        ",", [HEADER, *([*row[:3], n] for row, n in zip(ROWS, SERIALS, strict=True))]
+    ),
     "time zone": dated("%Y-%m-%dT01:00:00+01:00"),
     "decimal commas": text(";").replace(".", ","),
     "decimal commas, no header": text(";", ROWS).replace(".", ","),
@@ -77,6 +89,8 @@ FORMS = {
 }
 
 
+@pytest.mark.usefixtures("piece_size")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_way_of_saving_reads_the_same(read, form):
     assert read(FORMS[form]) == EXPECTED
@@ -98,13 +112,13 @@ def test_parquet_keeps_its_types(read):
     frame = pd.DataFrame(EXPECTED, columns=HEADER)
     assert read(frame.assign(date=pd.to_datetime(frame["date"], unit="s")).to_parquet()) == EXPECTED
     assert read(frame.to_parquet(), ids="text")[1][1] == "9007199254740993"
-    with pytest.raises(ValueError, match="row 3: the user id is missing"):
-        read(frame.assign(user=["a", "b", None, "c"]).to_parquet())
+    with pytest.raises(ValueError, match="row 3: the value is nan"):
+        read(frame.assign(rating=[1, 2, None, 3]).to_parquet())
 
 
 def test_ids_are_integers_only_if_all_are_plain(read):
     assert read("user,item\n1,-2\n") == [[1, -2, 1]]
-    for odd in ("007", "+1", "1.0", "1e3", "9223372036854775808", "-0"):
+    for odd in ("007", "+1", "1.5", "1.000", "1e3", "9223372036854775808", "-0"):
         assert [row[0] for row in read(f"user,item\n1,2\n{odd},2\n")] == ["1", odd]
     assert read("user,item\n1,007\n", ids=(str, int)) == [["1", 7, 1]]
     with pytest.raises(ValueError, match="line 2: the item id 'x'"):
@@ -117,7 +131,9 @@ def test_serial_ids_are_numbered_like_any_others(tmp_path, odd):
     path = tmp_path / "several blocks.csv"
     path.write_text("user,item\n" + "".join(f"{user},{n}\n" for n, user in enumerate(users)))
     data = fl.read(path)
-    expected = [int(user) for user in users] if odd in ("7", "0", "-7", "999999") else users
+    expected = users
+    if odd in ("7", "0", "-7", "7.0", "999999"):
+        expected = [int(float(user)) for user in users]
     assert data.to_frame()["user"].tolist() == expected
     assert data.user_ids.tolist() == list(dict.fromkeys(expected))
 
@@ -165,13 +181,14 @@ def test_ambiguity_names_the_option_that_settles_it(read, content, message, opti
 @pytest.mark.parametrize(
     "row",
     [
-        "1,2", "1,2,3,2024-01-01,5", ",2,3,2024-01-01", "1,,3,2024-01-01",
+        "1,2", "1,2,3,2024-01-01,5",
         "1,2,,2024-01-01", "1,2,NaN,2024-01-01",
         "1,2,1e999,2024-01-01", "1,2,good,2024-01-01", "1,2,3,soon",
         "1,2,3,now", "1,2,3,2024-02-30",
         '1,2,3,"2024-01-01', "Total", "user,item,rating,date",
     ],
 )  # fmt: skip
+@pytest.mark.usefixtures("piece_size")
 def test_a_bad_row_is_named_by_its_line(read, row):
     with pytest.raises(ValueError, match="line 9:"):
         read("Title\n\n" + text() + "\n" + row + "\n" + text(",", ROWS))
@@ -197,3 +214,111 @@ def test_movietweetings_needs_no_options():
     data = fl.read(real_data.path_of("movietweetings-100k/ratings.dat"))
     assert (len(data), data.kind, data.item_ids[2]) == (100_000, "rating", "0104257")
     assert {len(item) for item in fl.fit_bpr(data.liked()).recommend(2).items} == {7}
+
+
+@pytest.mark.parametrize(
+    ("spelling", "hour"),
+    [
+        ("2024-03-01 12:00:00 GMT+1", 11), ("2024-03-01 12:00 UTC-05:30", 17.5),
+        ("Fri Mar 01 2024 12:00:00 GMT+0100 (Central European Time)", 11),
+        ("Fri Mar 01 12:00:00 GMT+1 2024", 11), ("March 1, 2024 at 12:30 a.m.", 0.5),
+        ("1 Mar 2024, 1:15 PM", 13.25), ("2024-03-01T12:00:00.000000000Z", 12),
+        ("20240301T120000+01:00", 11),
+    ],
+)  # fmt: skip
+def test_clock_times_and_zones(read, spelling, hour):
+    assert read(f"user;item;time\n1;2;{spelling}\n") == [[1, 2, 1, 1709251200 + 3600 * hour]]
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%y %H:%M", "%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p"])
+def test_many_dates_agree_with_the_calendar(load, form):
+    dates = pd.date_range("2024-12-01", periods=3000, freq="37min")
+    frame = pd.DataFrame({"user": range(3000), "item": 1, "time": dates.strftime(form)})
+    expected = [date.timestamp() for date in dates]
+    assert load(frame.to_csv(index=False)).times.tolist() == expected
+    assert fl.Interactions.from_frame(frame).times.tolist() == expected
+
+
+def test_whole_numbers_written_as_floats_are_integer_ids(read):
+    assert read("user,item\n17850.0,A\n13047.0,B\n17850,A\n") == [[17850, "A", 2], [13047, "B", 1]]
+    assert read("user;item\n17850,00;A\n", ids=("integer", "text")) == [[17850, "A", 1]]
+    assert read("user,item\n17850.0,A\n", ids="text") == [["17850.0", "A", 1]]
+
+
+@pytest.mark.usefixtures("piece_size")
+@pytest.mark.parametrize("blank", ["", " ", "NULL", "Null", "\\N", "\\n", "NaN", "nan"])
+def test_rows_without_an_id_are_left_out_and_reported_once(load, blank):
+    content = f"user,item,time\n1.0,10,5\n{blank},20,\n,,\n3,{blank},6\n{blank},30,7\n2.0,10,8\n"
+    with pytest.warns(fl.SkippedRowsWarning, match="2 with no user id and 1 with no item") as said:
+        data = load(content)
+    assert rows(data) == [[1, 10, 1, 5], [2, 10, 1, 8]] and data.shape == (2, 1)
+    assert data.skipped == {"no user id": 2, "no item id": 1} and len(said) == 1
+    with pytest.raises(ValueError, match="line 8: the time 'x'"):
+        load(content + "4,10,x\n")
+
+
+def test_a_stray_byte_changes_no_other_row(read):
+    content = "user,item,note\n1,café,ok\n2,東京,".encode() + b"\xe9\n3,caf\xe9s,ok\n"
+    assert [row[1] for row in read(content)] == ["café", "東京", "cafés"]
+    assert read("user,item\n1,東京\n".encode("shift_jis"), encoding="shift_jis")[0][1] == "東京"
+    with pytest.raises(ValueError, match="line 3 is not utf-8"):
+        read(content, encoding="utf-8")
+    with pytest.raises(ValueError, match="'klingon' is not the name"):
+        read(content, encoding="klingon")
+
+
+@pytest.mark.usefixtures("piece_size")
+@pytest.mark.parametrize(
+    "content",
+    [
+        'user,item,note\n1,10,"big\n2,20,fine\n3,30,screen 15"\n4,40,ok\n',
+        'user,item,note\n1,10,"big\n2,20,"fine"\n3,30,ok\n4,40,ok\n',
+        'user,item\r\n1,"Blue\r\n2,Disc 12"\r\n3,Red\r\n4,Green\r\n',
+    ],
+)
+def test_a_stray_quote_swallows_no_rows(read, content):
+    with pytest.raises(ValueError, match=r"line 2: a quote.*quotes=False"):
+        read(content)
+    assert [row[0] for row in read(content, quotes=False)] == [1, 2, 3, 4]
+
+
+@pytest.mark.usefixtures("piece_size")
+def test_a_review_of_several_lines_is_one_cell(read):
+    content = (
+        'user,item,review\n1,10,"good\n\n,,\nwell, it was, fine"\n2,20,15" wide\n3,30,"a\n4,5,b"\n'
+    )
+    assert [row[0] for row in read(content, quotes=True)] == [1, 2, 3]
+    assert [row[0] for row in read(content.replace("4,5,b", "b"))] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "cell", ["x" * 3_000_000, '"' + "x" * 140_000 + '\ny"'], ids=["long", "two"]
+)
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_huge_cell_is_read(read, cell, row):
+    notes = ["ok"] * row + [cell] + ["ok"] * (2 - row)
+    content = "user,item,review\n" + "".join(f"{n},7,{note}\n" for n, note in enumerate(notes))
+    assert read(content) == [[0, 7, 1], [1, 7, 1], [2, 7, 1]]
+
+
+@given(st.lists(st.text("ab\0", max_size=26), max_size=400), st.integers(1, 99))
+def test_cells_are_numbered_as_a_dict_would(variant, cells, piece):
+    cells = cells + [f"{cell}{n % 700}" for n, cell in enumerate(cells * 9)]
+    numbering, numbers, expected = CellNumbering(), np.empty(len(cells), np.int32), {}
+    for start in range(0, len(cells), piece):
+        numbering.add(pa.array(cells)[start : start + piece], numbers[start : start + piece])
+    assert numbers.tolist() == [expected.setdefault(cell, len(expected)) for cell in cells]
+    assert numbering.cells().tolist() == list(expected)
+
+
+@pytest.mark.filterwarnings("ignore::fastlrann.SkippedRowsWarning")
+@pytest.mark.parametrize(
+    ("name", "events", "skipped"),
+    [
+        ("online-retail/orders.csv.gz", 406_829, {"no user id": 135_080}),
+        ("anime/anime_history.dat.gz", 520_609, {}),
+    ],
+)
+def test_real_exports_need_no_options(name, events, skipped):
+    data = fl.read(real_data.path_of(name))
+    assert (len(data.to_frame(events=True)), data.skipped) == (events, skipped)

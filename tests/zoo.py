@@ -44,6 +44,10 @@ def pairs(*rows):
     )
 
 
+def rows(data, events=False):
+    return data.to_frame(events=events).astype(object).values.tolist()
+
+
 def pair_set(data):
     frame = data.to_frame()
     return set(zip(frame["user"], frame["item"], strict=True))

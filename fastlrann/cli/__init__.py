@@ -1,12 +1,16 @@
 """The `fastlrann` command."""
 
+import ast
 import os
+import re
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
 
-from fastlrann.cli.arguments import build_parser
+from fastlrann.cli.arguments import READ_OPTIONS, build_parser
 from fastlrann.cli.commands import COMMANDS, say
+from fastlrann.errors import SkippedRowsWarning
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            warnings.simplefilter("ignore", SkippedRowsWarning)  # the commands report them
             COMMANDS[arguments.command](arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
@@ -30,19 +35,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _in_flags(message: str) -> str:
     """Name options as they are typed here, not as Python spells them."""
-    for keyword, flag in {
-        "dayfirst=True": "--dayfirst",
-        "dayfirst=False": "--no-dayfirst",
-        "header=True": "--header",
-        "header=False": "--no-header",
-        "value=False": "--no-value",
-        "time=False": "--no-time",
-        "use fold_in, or ask": "ask",
-        "unknown='popular'": "--unknown popular",
-        **{
-            f" {name}=": f" --{name} "
-            for name in ("user", "item", "value", "time", "sep", "decimal", "ids")
-        },
-    }.items():
-        message = message.replace(keyword, flag)
-    return message.replace(" ,", ",").replace("  ", " ").strip()
+    message = message.replace("use fold_in, or ask", "ask")
+    message = re.sub(r"event_weights=(\{.*\})", _weights_flag, message)
+    message = re.sub(r"\b(dayfirst|header|quotes)=True", r"--\1", message)
+    names = "|".join([*READ_OPTIONS, "unknown"])
+    message = re.sub(rf"\b({names})=False", r"--no-\1", message)
+    message = re.sub(r"\b(unknown|kind|layout|repeats)='(\w+)'", r"--\1 \2", message)
+    message = re.sub(rf" ({names})=", r" --\1 ", message)
+    message = message.replace("event_weights", "--event-weights").replace(
+        ", --event-w", " --event-w"
+    )
+    return re.sub(r" +([ ,.](?: |$))", r"\1", message).replace("  ", " ").strip()
+
+
+def _weights_flag(found: re.Match[str]) -> str:
+    weights = ast.literal_eval(found[1])
+    return shlex.join(["--event-weights", *(f"{event}={n}" for event, n in weights.items())])

@@ -1,15 +1,21 @@
 """The command's arguments and help."""
 
 import argparse
+from collections import ChainMap
 from importlib import metadata
 from typing import Any, NoReturn
 
-from fastlrann.data.columns import ROLES
-from fastlrann.data.repeats import REPEATS
+from fastlrann.data.events import REPEATS
+from fastlrann.data.kinds import KINDS
+from fastlrann.data.names import ROLES
 from fastlrann.evaluation import METRICS
 from fastlrann.grid.config import PRESETS, PROTOCOLS
+from fastlrann.io.text_file import LAYOUTS
 
-READ_OPTIONS = (*ROLES, "ids", "repeats", "sep", "header", "decimal", "dayfirst")
+READ_OPTIONS = (
+    *(*ROLES, "event_weights", "kind", "repeats", "unrated", "ids", "layout", "sheet", "encoding"),
+    *("sep", "header", "quotes", "decimal", "dayfirst"),
+)
 OWN_MEAN = "mean"
 
 
@@ -38,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _fit(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="CSV, TSV or Parquet, one interaction a row")
+    parser.add_argument("file", metavar="FILE", help="CSV, JSON Lines, Excel, Parquet and more")
     parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
     _positives(parser, "the default for star ratings", "the default for anything else")
     group = parser.add_argument_group("the model (by default, settings follow the data)")
@@ -125,9 +131,23 @@ def threshold(text: str) -> float | str:
     return text if text == OWN_MEAN else float(text)
 
 
+def event_weights(text: str) -> dict[str, float]:
+    entries = (entry.rpartition("=") for entry in text.split(",") if entry)
+    return {event: float(weight) for event, _, weight in entries}
+
+
+class _Merge(argparse.Action):
+    """Join the dicts that an option's words make."""
+
+    def __call__(self, parser: object, namespace: object, values: Any, *_: object) -> None:
+        setattr(namespace, self.dest, dict(ChainMap(*values, getattr(namespace, self.dest) or {})))
+
+
 def _output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", metavar="FILE", help="a .csv or .parquet file (default: CSV on stdout)"
+        "--out",
+        metavar="FILE",
+        help="a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file (default: CSV on stdout)",
     )
 
 
@@ -141,7 +161,7 @@ def _reading(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             f"--{role}", metavar="COLUMN", help=f"the {role} column's name, or position from 0"
         )
-    for role in ("value", "time"):
+    for role in ("user", "value", "time", "event"):
         group.add_argument(
             f"--no-{role}",
             dest=role,
@@ -149,7 +169,19 @@ def _reading(parser: argparse.ArgumentParser) -> None:
             const=False,
             help=f"use no {role} column",
         )
-    group.add_argument("--ids", choices=("integer", "text"), help="the type of the ids")
+    group.add_argument(
+        "--event-weights", type=event_weights, nargs="+", action=_Merge, metavar="TYPE=WEIGHT",
+        help="what each type of event is worth, such as view=1 purchase=5",
+    )  # fmt: skip
+    group.add_argument("--kind", choices=KINDS, help="what the values are")
+    group.add_argument("--unrated", type=float, metavar="VALUE", help="the value for not rated")
+    group.add_argument("--layout", choices=LAYOUTS, help="default: long, one event a row")
+    group.add_argument("--sheet", help="a workbook's sheet, by name or position from 0")
+    group.add_argument("--encoding", help="default: UTF-8, UTF-16 or Windows-1252")
+    group.add_argument(
+        "--ids", type=lambda text: text.split(",") if "," in text else text, metavar="TYPE",
+        help="integer or text, or one for users and one for items: text,integer",
+    )  # fmt: skip
     group.add_argument(
         "--repeats", choices=REPEATS, help="default: last for ratings, sum for counts"
     )
@@ -157,4 +189,5 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     switch = argparse.BooleanOptionalAction
     group.add_argument("--header", action=switch, help="whether the first row names the columns")
+    group.add_argument("--quotes", action=switch, help="whether quotes enclose cells")
     group.add_argument("--dayfirst", action=switch, help="whether 01/02/2024 is in February")

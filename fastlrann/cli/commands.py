@@ -1,5 +1,6 @@
 """What each subcommand does. Results go to stdout or a file, and all else to stderr."""
 
+import re
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -10,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 import fastlrann as fl
-from fastlrann._files import atomic_write, write_csv
 from fastlrann.cli.arguments import OWN_MEAN, READ_OPTIONS
+from fastlrann.data.id_columns import ZERO_DECIMALS
 from fastlrann.data.ids import Ids
 from fastlrann.grid.config import load_grid
 from fastlrann.grid.report import terminal_text
 from fastlrann.grid.runner import complete, load_data
+from fastlrann.io.writing import TABLE_SUFFIXES, write_csv, write_table, writer_for
 
 
 def say(message: str) -> None:
@@ -24,6 +26,8 @@ def say(message: str) -> None:
 
 def fit(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.file)
+    if (suffix := Path(arguments.out).suffix).lower() in TABLE_SUFFIXES:
+        raise ValueError(f"a model is not a {suffix} file; give --out a name such as shop.model")
     names = ("p", "epochs", "lr", "l2", "negatives", "weights", "seed", "threads")
     options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     data = fl.read(arguments.file, **_read_options(arguments))
@@ -57,6 +61,7 @@ def fit(arguments: Namespace) -> None:
 
 def recommend(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.model)
+    writer_for(arguments.out or "")
     model = fl.load(arguments.model)
     top = model.recommend(
         _typed(arguments.users, model._seen.users),
@@ -72,6 +77,7 @@ def recommend(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.model, arguments.file)
+    writer_for(arguments.out or "")
     model = fl.load(arguments.model)
     kinds = model._seen.users.kind, model._seen.items.kind
     arguments.ids = arguments.ids or kinds
@@ -83,7 +89,7 @@ def evaluate(arguments: Namespace) -> None:
     figures: dict[str, float] = {}
     if ranking != []:
         figures |= fl.evaluate(
-            model, _positives(data, rule), arguments.k, metrics=ranking, **options
+            model, _positives(data, rule, model), arguments.k, metrics=ranking, **options
         )
     if ranking != arguments.metrics:  # the error is of all values, liked or not
         figures |= fl.evaluate(model, data, metrics="rmse", **options)
@@ -95,6 +101,7 @@ def evaluate(arguments: Namespace) -> None:
 def grid(arguments: Namespace) -> None:
     plan = load_grid(arguments.preset, arguments.config, arguments.protocol)
     data = load_data(arguments.data, **_read_options(arguments))
+    _report_skipped(data)
     findings, folder = complete(
         plan, data, arguments.out, arguments.jobs, arguments.scheduler, None
     )
@@ -110,11 +117,21 @@ def _read_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _describe(data: fl.Interactions) -> None:
-    say(f"Read {len(data):,} interactions of {data.shape[0]:,} users and {data.shape[1]:,} items")
+    sizes = f"{len(data):,} interactions of {data.shape[0]:,} users and {data.shape[1]:,} items"
+    say(
+        f"Read {sizes}"
+        + f", merged from {len(data.events):,} rows" * (len(data.events) > len(data))
+    )
     say("Columns: " + ", ".join(
         f"{role} = {name!r}" if isinstance(name, str) else f"{role} = position {name}"
         for role, name in data.columns.items()
     ))  # fmt: skip
+    _report_skipped(data)
+
+
+def _report_skipped(data: fl.Interactions) -> None:
+    for reason, count in data.skipped.items():
+        say(f"Left out {count:,} {'row' if count == 1 else 'rows'} with {reason}")
 
 
 def _usual_rule(data: fl.Interactions) -> str | None:
@@ -132,8 +149,10 @@ def _threshold(rule: Any) -> float | None:
     return None if rule == OWN_MEAN else rule
 
 
-def _positives(data: fl.Interactions, rule: Any) -> fl.Interactions:
+def _positives(data: fl.Interactions, rule: Any, model: fl.Model | None = None) -> fl.Interactions:
     kept = data if rule is None else data.liked(_threshold(rule))
+    if model is not None:
+        kept = model._seen.match(kept)
     if rule is None:
         counted = "every value above 0" if "value" in data.columns else "every pair"
     else:
@@ -147,6 +166,7 @@ def _typed(words: list[str] | None, ids: Ids) -> list[Any] | None:
     """Ids from the command line, in the model's type."""
     if words is None or ids.kind == "text":
         return words
+    words = [re.sub(f"({ZERO_DECIMALS})$", "", word) for word in words]
     for word in words:
         if not word.removeprefix("-").isdecimal():
             raise ValueError(
@@ -162,17 +182,15 @@ def _check_output(out: str | None, *inputs: str) -> None:
     target = Path(out).expanduser()
     if target.is_dir() or not target.parent.is_dir():
         raise ValueError(f"--out must name a file in a folder that exists, not {out}")
-    if target.exists() and any(Path(path).exists() and target.samefile(path) for path in inputs):
-        raise ValueError(f"--out {out} would overwrite the input")
+    for source in (Path(path).expanduser() for path in inputs):
+        files = source.rglob("*") if source.is_dir() else [source]
+        if target.exists() and any(file.exists() and target.samefile(file) for file in files):
+            raise ValueError(f"--out {out} would overwrite the input")
 
 
 def _deliver(frame: pd.DataFrame, out: str | None) -> None:
     if out is None:
         write_csv(frame, sys.stdout)
         return
-    with atomic_write(out) as file:
-        if Path(out).suffix.lower() in (".parquet", ".pq"):
-            frame.to_parquet(file, index=False)
-        else:
-            write_csv(frame, file)
+    write_table(frame, out)
     say(f"Wrote {len(frame):,} rows to {out}")

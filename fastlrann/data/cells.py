@@ -1,104 +1,106 @@
-"""Turn a column, as people type and export it, into distinct cells or numbers."""
+"""A column as its distinct cells, so that each is checked and converted only once."""
 
-import re
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastlrann._dispatch import kernels
+from fastlrann._threads import slices
 from fastlrann.errors import BadRowError
 
-NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_CELLS_AT_ONCE = 2**16
 
 
-def distinct_text(column: Any) -> tuple[pd.Series, np.ndarray]:
-    """A column's distinct cells, trimmed, and which of them each row holds."""
-    if isinstance(column, pd.Series):
-        column = pa.chunked_array([pa.array(column.astype("string").fillna(""))])
-    coded = pc.dictionary_encode(column).combine_chunks()
-    cells = pc.utf8_trim_whitespace(coded.dictionary)
-    return cells.to_pandas().astype("string[pyarrow]"), coded.indices.to_numpy()
+@dataclass(frozen=True)
+class Coded:
+    """The distinct `cells` of a column, and for each of its `rows` the cell that it holds.
+
+    A column of times has two cells a row, the day and the clock time. `as_written` marks the text
+    of a file, whose type is still to be decided.
+    """
+
+    cells: pd.Series
+    rows: np.ndarray
+    as_written: bool = True
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, places: np.ndarray) -> "Coded":
+        """These rows, without the cells that only the others hold."""
+        rows = self.rows[places]
+        numbers, used = pd.factorize(rows.ravel())
+        cells = self.cells.take(used).reset_index(drop=True)
+        return Coded(cells, numbers.astype(np.int32).reshape(rows.shape), self.as_written)
+
+    def refuse(self, bad: pd.Series | np.ndarray, name: str, problem: str) -> None:
+        """Raise an error for the first row that holds one of the `bad` cells."""
+        if bad.any() and (held := np.asarray(bad, bool)[self.rows]).any():
+            row = int(held.argmax())
+            cell = self.cells.iloc[self.rows[row]]
+            raise BadRowError(
+                row, f"the {name} {cell[:60]!r} {problem}" if cell else f"the {name} is missing"
+            )
 
 
-def distinct_serials(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
-    """`distinct_text` without hashing, for plain numbers that are below the number of rows."""
-    rows, places = np.empty(len(column), np.int32), np.full(len(column), -1, np.int32)
-    found, count, done = [], 0, 0
-    for chunk in filter(len, column.chunks):
-        try:
-            numbers = chunk.cast(pa.int32()).to_numpy()
-        except pa.ArrowInvalid:
-            return None
-        # Arrow also takes a sign, a leading zero and 0x, all of which show in the first byte.
-        _, offsets, text = chunk.buffers()
-        edges = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
-        suspects = np.flatnonzero(np.frombuffer(text, np.uint8).take(edges[:-1]) <= ord("0"))
-        if np.any(edges[suspects + 1] - edges[suspects] > 1) or numbers.max() >= len(places):
-            return None
-        own = places.take(numbers, out=rows[done : done + len(chunk)], mode="clip")
-        new = np.flatnonzero(own < 0)
-        codes, fresh = pd.factorize(numbers[new])
-        own[new], places[fresh] = count + codes, count + np.arange(len(fresh))
-        found.append(fresh)
-        count, done = count + len(fresh), done + len(chunk)
-    return (np.concatenate(found, dtype=np.int64), rows) if found else None
+# A Series belongs to the caller and is copied. An array was made by the reader and is kept.
+Column: TypeAlias = Coded | pd.Series | np.ndarray
 
 
-def refuse(bad: Any, cells: pd.Series, rows: np.ndarray, name: str, problem: str) -> None:
-    """Name the first row that holds a bad cell."""
-    if np.any(bad):
-        row = int(np.asarray(bad, bool)[rows].argmax())
-        cell = cells.iloc[rows[row]]
-        raise BadRowError(
-            row, f"the {name} {cell[:60]!r} {problem}" if cell else f"the {name} is missing"
-        )
+class CellNumbering:
+    """Numbers the cells of a text column by first appearance, one piece after another."""
+
+    def __init__(self) -> None:
+        self._table = kernels.Numbering()
+
+    def add(self, cells: pa.StringArray, numbers: np.ndarray) -> None:
+        self._table.add(*_buffers(cells), numbers)
+
+    def cells(self) -> pd.Series:
+        """The distinct cells so far. They are trimmed, after which two may be equal."""
+        edges, text = self._table.cells()
+        cells = pa.LargeStringArray.from_buffers(len(edges) - 1, *map(pa.py_buffer, (edges, text)))
+        return text_series(pc.utf8_trim_whitespace(cells))
 
 
-def finite(numbers: np.ndarray, name: str) -> np.ndarray:
-    good = np.isfinite(numbers)
-    if not good.all():
-        row = int(good.argmin())
-        raise BadRowError(row, f"the {name} is {numbers[row]}, not a finite number")
-    return numbers
+def _buffers(cells: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
+    _, edges, text = cells.buffers()
+    return (
+        np.frombuffer(text if text and text.size else b" ", np.uint8),
+        np.frombuffer(edges, np.int32, len(cells) + 1, 4 * cells.offset),
+    )
 
 
-def is_numeric(column: Any) -> bool:
-    return not isinstance(column, pa.ChunkedArray) and pd.api.types.is_numeric_dtype(column.dtype)
+def clocks_apart(cells: pa.StringArray) -> pa.StringArray:
+    """Two cells for each date: its day and its clock time. Both repeat, where whole dates don't."""
+    text, edges = _buffers(cells)
+    halves = kernels.cut_before_clocks(text, edges)
+    return pa.StringArray.from_buffers(2 * len(cells), pa.py_buffer(halves), pa.py_buffer(text))
 
 
-def as_values(column: Any, decimal: str | None = None, separator: str = ",") -> np.ndarray:
-    """Finite numbers, in float32 where that loses nothing."""
-    if is_numeric(column):
-        numbers = pd.Series(column).to_numpy(np.float64, na_value=np.nan, copy=True)
-        return _narrowed(finite(numbers, "value"))
-    cells, rows = distinct_text(column)
-    decimal = decimal or _decimal_mark(cells, rows, separator)
-    group = "[" + (",", ".")[decimal == ","] + "' \u00a0\u202f]"
-    grouped = cells.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?")
-    bare = cells.mask(grouped, cells.str.replace(group, "", regex=True))
-    bare = bare.str.lower().replace({"true": "1", "false": "0"}).str.replace("\u2212", "-")
-    readable = bare.str.fullmatch(NUMBER.pattern) & ~bare.str.contains(group)
-    refuse(~readable, cells, rows, "value", "is not a finite number")
-    numbers = bare.str.replace(",", ".").astype("float64[pyarrow]").to_numpy(np.float64)
-    return finite(_narrowed(numbers)[rows], "value")
+def text_series(cells: pa.Array | list[str]) -> pd.Series:
+    return pd.Series(pd.arrays.ArrowStringArray(pa.array(cells, pa.large_string())))
 
 
-def _narrowed(numbers: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        narrow = numbers.astype(np.float32)
-    return narrow if np.array_equal(narrow, numbers) else numbers
+def as_text(column: pd.Series) -> pa.ChunkedArray:
+    """Any column of a frame as text, with its missing cells blank."""
+    text = pa.array(column.astype("string[pyarrow]").fillna(""))
+    return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
 
 
-def _decimal_mark(cells: pd.Series, rows: np.ndarray, separator: str) -> str:
-    """The mark that some cell proves to be decimal. 1,234 alone proves nothing."""
-    unclear = cells.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-    clear = cells[~unclear]
-    for mark, other in (".,", ",."):
-        if clear.str.fullmatch(rf"[^{mark}]*[{mark}][^.,]*|.*[{other}].*[{other}].*").any():
-            return mark
-    suspect = unclear & (cells.str.contains(",") | (separator == ";"))
-    problem = "may hold a decimal mark or a thousands separator; say decimal=',' or decimal='.'"
-    refuse(suspect, cells, rows, "value", problem)
-    return "."
+def coded_text(text: pa.ChunkedArray, *, dates: bool = False) -> Coded:
+    numbering, rows = CellNumbering(), np.empty((len(text), 1 + dates), np.int32)
+    for part in slices(len(text), _CELLS_AT_ONCE):
+        cells = pa.concat_arrays(text[part].chunks).cast(pa.string())
+        numbering.add(clocks_apart(cells) if dates else cells, rows[part].ravel())
+    return Coded(numbering.cells(), rows if dates else rows.ravel())
+
+
+def matching(cells: pd.Series, pattern: str) -> np.ndarray:
+    """Which cells match the pattern from start to end."""
+    found = pc.match_substring_regex(pa.array(cells), f"^(?:{pattern})$")
+    return np.array(found, bool)

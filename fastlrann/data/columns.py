@@ -1,106 +1,145 @@
 """Which column of a table plays which part."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import islice
 
-import numpy as np
+from fastlrann.data.names import (
+    EVENT_WORDS,
+    ROLES,
+    is_id_name,
+    is_rating_name,
+    plain,
+    role_of,
+)
+from fastlrann.data.values import NUMBER
 
-_RATING_NAMES = {"rating", "ratings", "stars", "star", "starrating", "overall", "label", "vote"}
-_COUNT_NAMES = {
-    *("count", "counts", "plays", "playcount", "quantity", "qty", "clicks", "views"),
-    *("purchases", "listens", "weight", "confidence"),
-}
-_NAMES = {
-    "user": {
-        *("user", "uid", "username", "customer", "client", "member", "account", "visitor"),
-        *("listener", "reviewer", "buyer", "shopper", "player", "reader", "subscriber"),
-    },
-    "item": {
-        *("item", "iid", "product", "movie", "film", "sku", "asin", "isbn", "book", "song"),
-        *("track", "artist", "article", "video", "game", "place", "venue", "business", "stock"),
-    },
-    "value": _RATING_NAMES | _COUNT_NAMES | {"value", "score"},
-    "time": {
-        *("time", "timestamp", "ts", "date", "datetime", "createdat", "orderdate", "invoicedate"),
-        *("eventtime", "playedat", "ratedat", "purchasedate", "unixtime"),
-    },
-}
-ROLES = tuple(_NAMES)
-_ID_ENDING = re.compile("(ids?|no|number|code|key|s)$")
+ColumnName = str | int | None  # a name or a position; None finds it, and False ignores it
+Sample = Callable[[int], Sequence[str]]  # the first cells of the column at a position, as text
+SAMPLE_ROWS = 200
+
+_DATE = re.compile(
+    r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}([ T,].*)?|(?=.*\d{4})(\d+[ -])?[A-Z][a-z]{2}[a-z]*[ -]\d.*"
+)
+_THOUSANDS_MARK = re.compile(r"[,.' ](?=\d{3}\b)")
 
 
-def plain(name: Any) -> str:
-    return re.sub(r"[\W_]", "", str(name)).casefold()
-
-
-def role_of(name: Any) -> str | None:
-    word = plain(name)
-    for role, names in _NAMES.items():
-        if word in names or (role in ("user", "item") and _ID_ENDING.sub("", word) in names):
-            return role
-    return None
-
-
-def _named(names: Sequence[Any], role: str, wanted: Any) -> int:
-    found = [n for n, name in enumerate(names) if name == wanted]
-    found = found or [n for n, name in enumerate(names) if plain(name) == plain(wanted) != ""]
-    if len(found) == 1:
-        return found[0]
-    if not found and str(wanted).isdecimal() and int(wanted) < len(names):
-        return int(wanted)
-    problem = "more than one" if found else "none"
-    raise ValueError(f"{role}={wanted!r} names {problem} of the columns {list(names)}")
+def is_figure(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
 
 
 def choose_columns(
-    names: Sequence[Any], given: Mapping[str, Any], guesses: Sequence[str | None] | None = None
+    names: Sequence[Hashable],
+    given: Mapping[str, ColumnName],
+    sample: Sample,
+    *,
+    named: bool = True,
 ) -> dict[str, int]:
-    """The position of each role's column: as given, or else the one whose name (or guess) fits."""
+    """The position of each role's column: as given, or else the one whose name or look fits."""
     chosen = {
-        role: _named(names, role, wanted)
+        role: _position(names, role, wanted)
         for role, wanted in given.items()
         if wanted is not None and wanted is not False
     }
     if len(set(chosen.values())) < len(chosen):
-        raise ValueError(f"one column cannot play two parts: {dict(given)}")
-    roles = [role_of(name) for name in names] if guesses is None else guesses
+        stated = {role: given[role] for role in chosen}
+        raise ValueError(f"one column cannot play two parts: {stated}")
+    if "value" in chosen and given["event"] is None and _look(sample(chosen["value"])) == "event":
+        chosen["event"] = chosen.pop("value")  # so that the caller is asked for weights
+
+    def free() -> list[int]:
+        return [place for place in range(len(names)) if place not in chosen.values()]
+
+    def candidates(role: str) -> list[int]:
+        if not named and role in ("user", "item"):
+            filled = list(islice((n for n in range(len(names)) if any(sample(n))), 2))
+            places = [n for n in filled[:: 1 if role == "user" else -1] if n in free()][:1]
+            return [place for place in places if not _DATE.fullmatch(sample(place)[0])]
+        for usual in (True, False) if named else ():
+            if found := [n for n in free() if role_of(names[n], usual=usual) == role]:
+                return found
+        by_look = not named or role == "event"
+        return [place for place in free() if by_look and _look(sample(place)) == role]
+
     for role in ROLES:
-        if given.get(role) is not None:
+        if given[role] is not None or role in chosen:
             continue
-        fits = [n for n, guess in enumerate(roles) if guess == role and n not in chosen.values()]
-        if len(fits) == 1:
-            chosen[role] = fits[0]
-        elif fits:
-            opt_out = f", or ignore them with {role}=False" if role in ("value", "time") else ""
+        if role == "event" and "value" in chosen and _weighs_events(names[chosen["value"]], given):
+            continue
+        found = candidates(role)
+        if len(found) == 1:
+            chosen[role] = found[0]
+        elif found:
+            opt_out = "" if role in ("user", "item") else f", or ignore them with {role}=False"
             raise ValueError(
-                f"each of the columns {[names[n] for n in fits]} could be the {role}; "
+                f"each of the columns {[names[n] for n in found]} could be the {role}; "
                 f"choose one with {role}={opt_out}"
             )
-        elif role in ("user", "item"):
+    for side in ("user", "item"):
+        if side not in chosen:
+            shown = list(names[:20])
             raise ValueError(
-                f"none of the columns {list(names)} looks like the {role}; name it with {role}="
+                f"none of the columns {shown} looks like the {side}; name it with {side}="
             )
-    return chosen
+    if named and given["value"] is None and not {"value", "event"} & chosen.keys():
+        _refuse_unnamed_values([n for n in free() if not is_id_name(names[n])], names, sample)
+    if not named and given["user"] is None and given["item"] is None:
+        _refuse_swapped_sides(chosen["user"], chosen["item"], sample)
+    return {role: chosen[role] for role in ROLES if role in chosen}
 
 
-def value_kind(name: Any, values: np.ndarray) -> str:
-    """Whether these are a "rating", a "count" or a "label": by name, or else by the values."""
-    if (
-        plain(name) not in _COUNT_NAMES
-        and len(values)
-        and values.max() <= 1
-        and np.isin(values, (-1, 0, 1)).all()
-    ):
-        return "label"
-    if plain(name) in _RATING_NAMES or plain(name).endswith("rating"):
-        return "rating"
-    if plain(name) in _COUNT_NAMES or not len(values) or values.max() > 10:
-        return "count"
-    if values.min() < 0:
-        return "rating"
-    halves = values * 2
-    if np.any(halves % 1):
-        return "count"
-    # Counts are commonest at 1 and thin out; stars peak higher up their scale.
-    return "rating" if np.bincount(halves.astype(np.intp)).argmax() > 2 else "count"
+def _position(names: Sequence[Hashable], role: str, wanted: ColumnName) -> int:
+    found = [n for n, name in enumerate(names) if name == wanted]
+    found = found or [n for n, name in enumerate(names) if plain(name) == plain(wanted) != ""]
+    if len(found) == 1:
+        return found[0]
+    if not found and str(wanted).isdecimal() and int(str(wanted)) < len(names):
+        return int(str(wanted))
+    problem = "more than one" if found else "none"
+    raise ValueError(f"{role}={wanted!r} names {problem} of the columns {list(names)}")
+
+
+def _look(cells: Sequence[str]) -> str | None:
+    """The role that most of a column's filled cells look like."""
+
+    def look(cell: str) -> str | None:
+        if _DATE.fullmatch(cell):
+            return "time"
+        if NUMBER.fullmatch(bare := _THOUSANDS_MARK.sub("", cell)):
+            return "time" if float(bare.replace(",", ".")) >= 1e7 and bare == cell else "value"
+        return "event" if plain(cell) in EVENT_WORDS else None
+
+    votes: Counter[str | None] = Counter()
+    for cell, count in Counter(filter(None, cells)).items():
+        votes[look(cell)] += count
+    return max(votes, key=lambda role: (votes[role], role is not None), default=None)
+
+
+def _weighs_events(name: Hashable, given: Mapping[str, ColumnName]) -> bool:
+    """Whether the value column already says what each event is worth."""
+    return given["value"] is not None or is_rating_name(name) or plain(name) == "weight"
+
+
+def _refuse_unnamed_values(places: list[int], names: Sequence[Hashable], sample: Sample) -> None:
+    def numeric(cells: Sequence[str]) -> bool:
+        bare = [_THOUSANDS_MARK.sub("", cell).lower() for cell in cells if cell]
+        numbers = [cell for cell in bare if NUMBER.fullmatch(cell) or cell in ("true", "false")]
+        return 2 * len(numbers) >= len(bare) > 0
+
+    if found := [names[place] for place in places if numeric(sample(place))]:
+        raise ValueError(
+            f"the numeric columns {found} may hold the value; choose one with value={found[0]!r}, "
+            "or count each row once with value=False"
+        )
+
+
+def _refuse_swapped_sides(first: int, second: int, sample: Sample) -> None:
+    def prefixes(place: int) -> set[str | None]:
+        return {role_of(re.split(r"[\d\W_]", cell)[0]) for cell in sample(place) if cell}
+
+    if prefixes(first) == {"item"} or prefixes(second) == {"user"}:
+        raise ValueError(
+            f"the item seems to come before the user; say user={second} and item={first}, or "
+            f"user={first} and item={second}"
+        )

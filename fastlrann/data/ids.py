@@ -3,12 +3,15 @@
 import threading
 from collections.abc import Iterable
 from typing import Any, Self
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
 from fastlrann._checks import read_only
-from fastlrann.errors import BadRowError, UnknownIdError
+from fastlrann.errors import UnknownIdError
+
+IdsLike = int | str | np.integer | Iterable[int] | Iterable[str] | np.ndarray  # one id or several
 
 _index_lock = threading.Lock()  # pandas builds its hash tables lazily, and not thread-safely
 
@@ -25,6 +28,12 @@ def id_array(ids: Any, side: str) -> np.ndarray:
     kind = pd.api.types.infer_dtype(array, skipna=False) if len(array) else "integer"
     if kind == "string":
         return array.astype(object, copy=False)
+    if kind == "mixed" and all(isinstance(value, UUID) for value in array):
+        return np.array([str(value) for value in array], object)
+    if kind == "decimal" and all(value.is_finite() for value in array):
+        if all(value == int(value) and -(2**63) <= value < 2**63 for value in array):
+            return np.array([int(value) for value in array], np.int64)
+        return np.array([f"{value:f}" for value in array], object)
     if kind in ("floating", "mixed-integer-float"):
         # Above its mantissa a float may already have merged distinct ids.
         exact = 2.0 ** (np.finfo(array.dtype if array.dtype.kind == "f" else float).nmant + 1)
@@ -63,14 +72,6 @@ class Ids:
             repeated = ids.values[ids.index.duplicated()].item(0)
             raise ValueError(f"the {side} id {repeated!r} occurs more than once")
         return ids
-
-    @classmethod
-    def factorize(cls, column: Any, side: str) -> tuple[Self, np.ndarray]:
-        """Number a column's ids by first appearance."""
-        rows, distinct = pd.factorize(column)
-        if len(rows) and rows.min() < 0:
-            raise BadRowError(rows.argmin(), f"the {side} id is missing")
-        return cls(id_array(np.asarray(distinct), side), side), rows.astype(np.int32)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -131,8 +132,13 @@ class Ids:
             raise UnknownIdError(f"unknown {self.side} id {unknown.item(0)!r}{more}{remedy}")
         return rows
 
+    def take(self, which: np.ndarray) -> "Ids":
+        return Ids(self.values[which], self.side)
+
     def extended(self, other: "Ids") -> "Ids":
         """These ids, then those of `other` that are new."""
+        if not len(self):
+            return other
         new = other.values[self.find(other.values) < 0]
         if not len(new):
             return self

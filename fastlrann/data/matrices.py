@@ -1,30 +1,33 @@
 """The cells of a sparse matrix or an array, checked and never changed."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from fastlrann._limits import RAW_IDS_REMEDY, check_size, require_memory
+from fastlrann.data.events import Events
+
+Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
 
 
-def check_matrix(matrix: Any) -> None:
+def check_matrix(matrix: Matrix) -> None:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise TypeError(
             "the data must be Interactions, a frame, or a 2-D matrix of real numbers, not a "
             f"{matrix.ndim}-D array of {matrix.dtype}. For a file, use fastlrann.read"
         )
     users, items = matrix.shape
-    check_size(users, items, matrix.nnz if sparse.issparse(matrix) else 0)
+    check_size(users, items, getattr(matrix, "nnz", 0))
     require_memory(64 * (users + items), f"A {users:,} x {items:,} matrix", RAW_IDS_REMEDY)
 
 
-def matrix_cells(matrix: Any) -> tuple[tuple[int, int], np.ndarray, np.ndarray, np.ndarray, bool]:
-    """The shape; rows, columns and values in reading order; and whether all cells are distinct."""
+def matrix_events(matrix: Matrix) -> tuple[tuple[int, int], Events]:
+    """The shape, and the cells in reading order."""
     if not sparse.issparse(matrix):
         matrix = np.ma.filled(matrix, 0) if np.ma.isMaskedArray(matrix) else np.asarray(matrix)
     check_matrix(matrix)
-    if sparse.issparse(matrix):
+    if not isinstance(matrix, np.ndarray):
         if matrix.format in ("csr", "csc", "bsr"):
             _check_offsets(matrix)
         cells = matrix.tocoo(copy=False)
@@ -50,10 +53,10 @@ def matrix_cells(matrix: Any) -> tuple[tuple[int, int], np.ndarray, np.ndarray, 
     if not ordered:
         order = np.lexsort((cols, rows))
         rows, cols, values = rows[order], cols[order], values[order]
-    return matrix.shape, rows, cols, values, bool(ordered)
+    return matrix.shape, Events(rows, cols, values, distinct=bool(ordered))
 
 
-def _check_offsets(matrix: Any) -> None:
+def _check_offsets(matrix: sparse.sparray) -> None:
     """SciPy's own loops trust these, and would write out of bounds."""
     starts = matrix.indptr
     if starts[0] != 0 or starts[-1] > len(matrix.indices) or np.any(starts[1:] < starts[:-1]):

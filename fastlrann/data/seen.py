@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, as_interactions
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.ratings import RatingTotals, added
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,20 +22,22 @@ class Seen:
     items: Ids
     trained: Pairs
     dropped: Pairs
+    ratings: RatingTotals | None = None  # each user's, by which a later batch is judged
 
     @classmethod
     def of(cls, data: Interactions, trained: Pairs) -> "Seen":
-        dropped = Pairs.empty(data.shape) if data._dropped is None else data._dropped
+        dropped = Pairs.empty(data.shape) if data.disliked is None else data.disliked
         if len(trained) < len(data):
-            dropped = dropped.union(data._pairs(data.values < 0, valued=False))
-        return cls(data._users, data._items, trained, dropped)
+            dropped = dropped.union(data.refusals())
+        return cls(data.users, data.items, trained, dropped, data.rating_totals())
 
     @classmethod
     def of_positives(cls, data: Interactions, threads: int = 1) -> "Seen":
-        return cls.of(data, data._positives(threads))
+        return cls.of(data, data.positives(threads))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Seen, (self.users, self.items, self.trained, self.dropped)  # without the caches
+        """Pickle it without the caches."""
+        return Seen, (self.users, self.items, self.trained, self.dropped, self.ratings)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -67,8 +70,8 @@ class Seen:
         self, table: Any, read: Callable[[Any], Interactions] = as_interactions
     ) -> Interactions:
         """Read a table that is to be matched with these ids."""
-        data = read(table)
-        if isinstance(table, Interactions | pd.DataFrame):
+        data = read(table).judged_by(self.users, self.ratings)
+        if isinstance(table, Interactions) or is_frame(table):
             return data
         if data.shape != self.shape:
             raise ValueError(f"the matrix has shape {data.shape}, but the model has {self.shape}")
@@ -82,7 +85,8 @@ class Seen:
 
     def widened(self, data: Interactions) -> Interactions:
         """New data, numbered by these ids followed by its own new ones."""
-        return data._aligned(self.users.extended(data._users), self.items.extended(data._items))
+        data = data.judged_by(self.users, self.ratings)
+        return data.aligned(self.users.extended(data.users), self.items.extended(data.items))
 
     def updated(self, new: "Seen", *, add_values: bool = False) -> "Seen":
         """Merge in what was seen of `widened` data. Where both have a pair, the new counts."""
@@ -93,4 +97,6 @@ class Seen:
             earlier = np.where(places < 0, 0, trained.filled_values()[places])
             fresh = fresh.with_values(fresh.filled_values() + earlier)
         trained = trained.without(new.dropped).union(fresh)
-        return Seen(new.users, new.items, trained, dropped.without(fresh).union(new.dropped))
+        dropped = dropped.without(fresh).union(new.dropped)
+        ratings = added([self.ratings, new.ratings], len(new.users))
+        return Seen(new.users, new.items, trained, dropped, ratings)

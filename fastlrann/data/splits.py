@@ -1,41 +1,81 @@
-"""Which interactions a split holds out."""
+"""Where a split cuts the data."""
 
 import math
 from numbers import Integral
 
 import numpy as np
 
-from fastlrann._checks import one_of, positive
+from fastlrann._checks import positive
 from fastlrann.data.pairs import starts_of
 
+SPLITS = ("random", "user", "time", "last")
 
-def held_out(
-    users: np.ndarray, times: np.ndarray | None, size: float, by: str, seed: int
-) -> np.ndarray:
-    """A mask of the test rows: the last ones in some order, overall or for each user."""
-    one_of("by", by, ("random", "user", "time", "last"))
+
+def shuffled(count: int, seed: int) -> np.ndarray:
+    return np.random.RandomState(seed).permutation(count)  # stored results depend on this generator
+
+
+def last_overall(order: np.ndarray, size: float) -> np.ndarray:
+    """A mask of the rows that come last in this order."""
+    mask = np.zeros(len(order), bool)
+    mask[order[len(order) - _test_count(size, len(order)) :]] = True
+    return mask
+
+
+def last_of_each_user(users: np.ndarray, order: np.ndarray, size: float) -> np.ndarray:
+    """A mask of each user's rows that come last in this order. It never takes all of them."""
+    order = order[np.argsort(users[order], kind="stable")]
+    lengths = np.bincount(users)
+    wanted = size if _is_count(size) else np.maximum(1, np.floor(size * lengths + 0.5))
+    first_held = starts_of(lengths)[1:] - np.minimum(wanted, lengths - 1)
+    mask = np.zeros(len(users), bool)
+    mask[order] = np.arange(len(users)) >= np.repeat(first_held, lengths)
+    return mask
+
+
+def time_cut(times: np.ndarray, size: float) -> float:
+    """The time at which the latest events begin. Ties join them, unless nothing would be left."""
+    place = len(times) - _test_count(size, len(times))
+    cut = np.partition(times, place)[place]
+    if cut > times.min():
+        return cut
+    if cut == times.max():
+        raise ValueError("all events have the same time, so no cut in time can part them")
+    return times[times > cut].min()
+
+
+def user_cuts(users: np.ndarray, times: np.ndarray, size: float, user_count: int) -> np.ndarray:
+    """`time_cut` for each user. One whose events all have one time gets a cut that none reaches."""
+    never = np.inf if times.dtype.kind == "f" else np.iinfo(times.dtype).max
+    first, cuts = np.full((2, user_count), never, times.dtype)
+    np.minimum.at(first, users, times)
+    held = last_of_each_user(users, np.argsort(times), size) & (times > first[users])
+    np.minimum.at(cuts, users[held], times[held])
+    return cuts
+
+
+def rolling_cuts(times: np.ndarray, count: int) -> list[float]:
+    """The times that part the events into `count + 1` spans, as equal in size as ties allow."""
+    distinct, sizes = np.unique(times, return_counts=True)
+    if len(distinct) <= count:
+        raise ValueError(
+            f"{count} folds by time need {count + 1} different times, and there are {len(distinct)}"
+        )
+    steps = np.arange(1, count + 1)
+    places = np.searchsorted(np.cumsum(sizes), steps * len(times) // (count + 1), "right")
+    places = np.maximum.accumulate(np.clip(places - steps, 0, len(distinct) - count - 1)) + steps
+    return distinct[places].tolist()
+
+
+def _is_count(size: float) -> bool:
     counted = isinstance(size, Integral)
     if positive("the test size", size) >= 1 and not counted:
         raise ValueError(f"the test size must be a share below 1 or a whole number, not {size}")
-    if by == "time" and times is None:
-        raise ValueError("by='time' needs a time column; name one with time= when reading the data")
+    return counted
 
-    if by in ("random", "user"):
-        order = np.random.RandomState(seed).permutation(len(users))  # the study's generator
-    else:
-        order = np.arange(len(users)) if times is None else np.argsort(times, kind="stable")
 
-    mask = np.zeros(len(users), bool)
-    if by in ("random", "time"):
-        count = int(size) if counted else math.ceil(round(size * len(users), 6))
-        if count >= len(users):
-            raise ValueError(f"holding out {count} of {len(users)} interactions leaves none")
-        mask[order[len(users) - count :]] = True
-        return mask
-
-    order = order[np.argsort(users[order], kind="stable")]
-    lengths = np.bincount(users)
-    wanted = size if counted else np.maximum(1, np.floor(size * lengths + 0.5))
-    first_held = starts_of(lengths)[1:] - np.minimum(wanted, lengths - 1)
-    mask[order] = np.arange(len(users)) >= np.repeat(first_held, lengths)
-    return mask
+def _test_count(size: float, total: int) -> int:
+    count = int(size) if _is_count(size) else max(1, math.ceil(round(size * total, 6)))
+    if count >= total:
+        raise ValueError(f"holding out {count} of {total} interactions leaves none")
+    return count

@@ -3,68 +3,191 @@
 import re
 import warnings
 from contextlib import suppress
-from typing import Any
+from datetime import date
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from fastlrann.data.cells import NUMBER, distinct_text, finite, is_numeric, refuse
+from fastlrann.data.cells import Coded, Column, as_text, coded_text, matching
+from fastlrann.data.values import NUMBER, finite
+from fastlrann.errors import BadRowError
 
-_DAY_AND_MONTH = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2}")
+Moment = float | str | date | np.datetime64
+ISO_TYPES = pa.timestamp("us"), pa.timestamp("us", "UTC")
+
+_SERIAL_1970, _SERIAL_2100 = 25569, 73051  # how spreadsheets number the first days of these years
+_DAY_AND_MONTH = r"\d{1,2}[./-]\d{1,2}[./-]\d{2}"
+_CLOCK = r"^(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?P<second>:[0-5]\d(?:\.\d+)?)?(?P<rest>[^\d:.].*)?$"
+_AFTER_CLOCK = re.compile(
+    r"\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:([+-])([01]?\d)(?::?([0-5]\d))?)?(?: \(.*\))?",
+    re.IGNORECASE,
+)
 
 
-def as_times(column: Any, dayfirst: bool | None = None) -> np.ndarray:
-    """Epoch numbers as they are; dates as seconds since 1970, in UTC."""
-    if is_numeric(column):
-        exact = pd.api.types.is_integer_dtype(column.dtype) and not column.hasnans
-        return finite(column.to_numpy(np.int64 if exact else float, copy=True), "time")
-    if isinstance(column, pd.Series) and pd.api.types.is_datetime64_any_dtype(column.dtype):
+def as_times(column: Column, dayfirst: bool | None = None) -> np.ndarray:
+    """Epoch numbers as they are, and dates as seconds since 1970 in UTC."""
+    if isinstance(column, np.ndarray):
+        return finite(column, "time")
+    if isinstance(column, Coded):
+        return _written_times(column, dayfirst)
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        if pd.api.types.is_integer_dtype(column.dtype) and not column.hasnans:
+            return column.to_numpy(np.int64, copy=True)
+        return finite(column.to_numpy(float, na_value=np.nan, copy=True), "time")
+    if pd.api.types.is_datetime64_any_dtype(column.dtype):
         return finite(_seconds(pd.to_datetime(column, utc=True)), "time")
-    if isinstance(column, pa.ChunkedArray):
-        with suppress(pa.ArrowInvalid):  # the usual case, without hashing each cell
-            return column.cast(pa.int64()).to_numpy()
-    cells, rows = distinct_text(column)
-    numeric = cells.str.fullmatch(NUMBER.pattern)
-    if numeric.iloc[:1].all():
-        refuse(~numeric, cells, rows, "time", "is not a number, as the first time is")
-        return finite(
-            pd.to_numeric(cells.str.replace(",", ".").astype(object)).to_numpy()[rows], "time"
-        )
-    return _seconds(_dates(cells, rows, dayfirst))[rows]
+    text = as_text(column)
+    for form in (pa.int64(), *ISO_TYPES):
+        with suppress(pa.ArrowInvalid):
+            cast_numbers(text[:100], form)  # a cast that fails on every cell is slow
+            return cast_numbers(text, form).copy()
+    return _written_times(coded_text(text, dates=True), dayfirst)
+
+
+def numbered_days(times: np.ndarray) -> np.ndarray:
+    """Turn dates that were written as numbers, 20240131 or a spreadsheet's 45322, into seconds."""
+    if not len(times) or not _SERIAL_1970 <= times[0] <= 21000101:
+        return times
+    if times.min() >= _SERIAL_1970 and times.max() <= _SERIAL_2100:
+        return np.round((times - _SERIAL_1970) * 86400.0, 3)
+    rows, days = pd.factorize(times)
+    dates = pd.to_datetime(
+        pd.Series(days.astype(np.int64)), format="%Y%m%d", errors="coerce", utc=True
+    )
+    valid = dates.notna().all() and days.min() >= 19000101 and not np.any(days % 1)
+    return _seconds(dates)[rows] if valid else times
+
+
+def cast_numbers(text: pa.Array | pa.ChunkedArray, form: pa.DataType) -> np.ndarray:
+    """Convert text in which every cell has one plain form. Dates become seconds."""
+    numbers = np.asarray(text.cast(form))
+    return numbers.view(np.int64) / 1e6 if form in ISO_TYPES else numbers
+
+
+def as_moment(name: str, moment: Moment, times: np.ndarray) -> float:
+    """A date or a number that the caller gave, on the scale of these times."""
+    if isinstance(moment, str) and NUMBER.fullmatch(moment):
+        moment = int(moment) if moment.isdecimal() else float(moment)
+    if isinstance(moment, Real) and not isinstance(moment, bool) and moment == moment:
+        return moment
+    try:
+        seconds = float(as_times(pd.Series([moment]).astype(str))[0])
+    except BadRowError:
+        raise ValueError(
+            f"{name} must be a number or a date such as '2024-01-31', not {moment!r}"
+        ) from None
+    return seconds * ticks_per_second(name, times)
+
+
+def ticks_per_second(name: str, times: np.ndarray) -> int:
+    """The unit of epoch times, which their size gives away: 1 for seconds, 1000 for ms."""
+    typical = float(np.median(times[:: len(times) // 1000 + 1])) if len(times) else 1e9
+    for ticks in (1, 10**3, 10**6, 10**9):
+        if 3e8 <= typical / ticks <= 4.2e9:  # the years 1980 to 2100
+            return ticks
+    if times.dtype.kind == "f" and 1e6 < abs(typical) < 1e11:  # dates of other years
+        return 1
+    raise ValueError(f"the times are plain numbers such as {times[0]}, so {name} must be a number")
+
+
+def _written_times(column: Coded, dayfirst: bool | None) -> np.ndarray:
+    cells, (day_rows, clock_rows) = column.cells, column.rows.T
+    if not len(column):
+        return np.empty(0)
+    if NUMBER.fullmatch(cells.iloc[day_rows[0]]) and not cells.iloc[clock_rows[0]]:
+        numeric = matching(cells, NUMBER.pattern)
+        Coded(cells, day_rows).refuse(~numeric, "time", "is not a number, as the first time is")
+        numbers = pd.to_numeric(cells.where(numeric, "0").str.replace(",", ".").astype(object))
+        return finite(numbers.to_numpy()[day_rows], "time")
+
+    clocks = _clock_seconds(cells)
+    times = clocks[clock_rows]
+    if np.isnan(times).any():  # some clock is not a plain one, so the dates are read whole
+        rows, both = pd.factorize(day_rows.astype(np.int64) * len(cells) + clock_rows)
+        days, rest = (cells.take(part).reset_index(drop=True) for part in divmod(both, len(cells)))
+        return _date_seconds(Coded((days + " " + rest).str.strip(), rows), dayfirst)[rows]
+    days = cells.where(np.isnan(clocks), "")
+    times += _date_seconds(Coded(days, day_rows), dayfirst)[day_rows]
+    return times
+
+
+def _clock_seconds(cells: pd.Series) -> np.ndarray:
+    """Seconds after midnight UTC for a cell like "1:05 PM GMT+1", 0 for a blank, or else NaN."""
+    found = pc.extract_regex(pa.array(cells), _CLOCK)
+    hours, minutes, seconds = (
+        np.asarray(pc.ascii_lpad(pc.ascii_ltrim(pc.struct_field(found, n), ":"), 1, "0").cast("f8"))
+        for n in range(3)
+    )
+    rest = pc.dictionary_encode(pc.struct_field(found, 3).fill_null(""))
+    endings = np.array([_clock_ending(text) for text in rest.dictionary.to_pylist()])
+    half, offset = endings[np.asarray(rest.indices)].T
+    hours = np.where(np.isnan(half) | (hours > 12), hours, hours % 12 + half)
+    total = np.where(hours < 24, 3600 * hours + 60 * minutes + seconds - offset, np.nan)
+    return np.where(matching(cells, ""), 0, total)
+
+
+def _clock_ending(text: str) -> tuple[float, float]:
+    """The hours that any AM or PM adds, and the seconds by which the zone is ahead of UTC."""
+    if not (found := _AFTER_CLOCK.fullmatch(text)):
+        return np.nan, np.nan
+    half, sign, hours, minutes = found.groups("")
+    offset = 3600 * int(hours or 0) + 60 * int(minutes or 0)
+    return {"a": 0, "p": 12, "": np.nan}[half.lower()], -offset if sign == "-" else offset
+
+
+def _date_seconds(column: Coded, dayfirst: bool | None) -> np.ndarray:
+    """The time of each distinct cell."""
+    cells = column.cells[~matching(column.cells, "")]
+    cells = cells.str.replace(r"(\d)(?:T|,|,? at)$", r"\1", regex=True)
+    # The parser reads GMT+1 as POSIX does, one hour behind UTC. Exports mean one hour ahead.
+    cells = cells.str.replace(r"(?i)(?:GMT|UTC) ?([+-]\d)", r"\1", regex=True)
+
+    def refuse(bad: pd.Series, name: str, problem: str) -> None:
+        column.refuse(bad.reindex(column.cells.index, fill_value=name == "time"), name, problem)
+
+    lead = matching(cells, _DAY_AND_MONTH + ".*")
+    parts = pc.extract_regex(pa.array(cells[lead]), r"(?P<first>\d+)\D(?P<second>\d+)")
+    first, second = (
+        pd.Series(np.asarray(pc.struct_field(parts, n).cast("i8")), cells.index[lead])
+        for n in range(2)
+    )
+    if dayfirst is None:
+        dayfirst = bool((first > 12).any())
+        if not dayfirst and not (second > 12).any():
+            problem = "may put the day or the month first; say dayfirst=True or dayfirst=False"
+            refuse(first != second, "date", problem)
+    problem = f"does not put the {'day' if dayfirst else 'month'} first"
+    refuse((second if dayfirst else first) > 12, "date", problem)
+
+    # Year-first dates are read apart, since dayfirst would swap their month and day too.
+    dates = pd.concat([_parse(cells[lead], dayfirst), _parse(cells[~lead], False)]).sort_index()
+    dated = matching(cells, r".*(\d{4}|\d[./-]\w+[./-]\d|[A-Za-z]{3}.*\d).*")
+    refuse(dates.isna() | ~dated, "time", "is no date; time=False ignores the column")
+    return _seconds(dates.reindex(column.cells.index))
+
+
+def _parse(cells: pd.Series, dayfirst: bool) -> pd.Series:
+    """Try one format for speed, and then cell by cell for those that it does not fit."""
+    dates = pd.Series(pd.NaT, cells.index, "datetime64[us, UTC]")
+    if not len(cells):
+        return dates
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        if re.fullmatch(_DAY_AND_MONTH, first := cells.iloc[0]):  # pandas guesses no two-digit year
+            guess = re.sub(r"\d+", "%{}", first).format(*("dmy" if dayfirst else "mdy"))
+        else:
+            guess = guess_datetime_format(first, dayfirst) or "ISO8601"
+        for form in (guess, "ISO8601", "mixed"):
+            if len(rest := cells[dates.isna()]):
+                read = pd.to_datetime(
+                    rest, format=form, dayfirst=dayfirst, utc=True, errors="coerce"
+                )
+                dates = dates.fillna(read.dt.as_unit("us"))
+    return dates
 
 
 def _seconds(dates: pd.Series) -> np.ndarray:
     return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, na_value=np.nan)
-
-
-def _dates(cells: pd.Series, rows: np.ndarray, dayfirst: bool | None) -> pd.Series:
-    lead = cells.str.match(_DAY_AND_MONTH.pattern).to_numpy(bool)
-    parts = cells[lead].str.extract(r"(\d+)\D(\d+)").astype(int).reindex(cells.index, fill_value=0)
-    day_leads, month_leads = parts[0] > 12, parts[1] > 12
-    if dayfirst is None:
-        dayfirst = bool(day_leads.any())
-        if not dayfirst and not month_leads.any():
-            problem = "may put the day or the month first; say dayfirst=True or dayfirst=False"
-            refuse(parts[0] != parts[1], cells, rows, "date", problem)
-    problem = f"does not put the {'day' if dayfirst else 'month'} first"
-    refuse(month_leads if dayfirst else day_leads, cells, rows, "date", problem)
-
-    # Year-first dates are read apart, since dayfirst would swap their month and day too.
-    dates = pd.concat([_parse(cells[lead], dayfirst), _parse(cells[~lead], False)]).sort_index()
-    dated = cells.str.contains(r"\d{4}|\d[./-]\w+[./-]\d|[A-Za-z]{3}.*\d")
-    refuse(dates.isna() | ~dated, cells, rows, "time", "is no date; time=False ignores the column")
-    return dates
-
-
-def _parse(cells: pd.Series, dayfirst: bool) -> pd.Series:
-    """One format for speed, then cell by cell for those that it does not fit."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        guess = guess_datetime_format(cells.iloc[0], dayfirst) if len(cells) else None
-        dates = pd.Series(pd.NaT, cells.index, "datetime64[us, UTC]")
-        for form in (guess or "ISO8601", "ISO8601", "mixed"):
-            rest = cells[dates.isna()]
-            parsed = pd.to_datetime(rest, format=form, dayfirst=dayfirst, utc=True, errors="coerce")
-            dates[rest.index] = parsed.dt.as_unit("us")
-    return dates

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fastlrann._checks import one_of
-from fastlrann._files import atomic_write
 from fastlrann.data.interactions import Interactions
-from fastlrann.data.reading import read
+from fastlrann.io.files import atomic_write
+from fastlrann.io.reading import read
 
 URL = "https://files.grouplens.org/datasets/movielens"
 MOVIELENS = {
@@ -42,7 +42,7 @@ def movielens(name: str = "ml-latest-small") -> Interactions:
             f"{path} is not the release that the study used, so results will differ from it",
             stacklevel=2,
         )
-    return replace(read(path, 0, 1, 2, 3), name=name, kind="rating")
+    return replace(read(path, 0, 1, 2, 3, kind="rating"), name=name)
 
 
 def _cached(name: str, member: str) -> Path:

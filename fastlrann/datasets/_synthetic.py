@@ -5,8 +5,10 @@ import numpy as np
 from fastlrann._checks import as_seed, whole
 from fastlrann._limits import check_size, require_memory
 from fastlrann._threads import parallel_map, slices, thread_count
+from fastlrann.data.events import Events
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions
+from fastlrann.data.kinds import Meaning
 from fastlrann.data.pairs import starts_of
 
 _TOPICS = 16
@@ -65,7 +67,8 @@ def synthetic(
     parts = slices(users, _USERS_AT_ONCE)
     parallel_map(fill, list(zip(parts, rng.spawn(len(parts)), strict=True)), thread_count(None))
     ids = Ids.numbered(users, "user"), Ids.numbered(items, "item")
-    return Interactions(*ids, rows, cols, ratings, kind="rating", name="synthetic")
+    events = Events(rows, cols, ratings, distinct=True)
+    return Interactions(*ids, events, Meaning("rating", "last"), name="synthetic")
 
 
 def _share_out(

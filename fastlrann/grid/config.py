@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from fastlrann._checks import as_seed, flag, one_of, positive, whole
-from fastlrann._files import PathLike
 from fastlrann._limits import MAX_P
+from fastlrann.io.files import PathLike
 from fastlrann.mlp.architecture import architecture
 from fastlrann.training.examples import weight_rule
 from fastlrann.training.recipe import LOSSES, Recipe, paper_settings, resolve_loss

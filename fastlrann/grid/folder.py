@@ -8,8 +8,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fastlrann._files import PARTIAL_SUFFIX, atomic_write
 from fastlrann.grid.runs import Record, Run
+from fastlrann.io.files import PARTIAL_SUFFIX, atomic_write
 
 FORMAT, VERSION = "fastlrann grid", 1
 _MANIFEST, _LOCK = "grid.json", ".lock"

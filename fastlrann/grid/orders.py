@@ -10,7 +10,8 @@ from fastlrann.nmf.constraints import AtLeast, ascending, descending
 
 
 def read_order(entries: Any, train: Interactions, side: str) -> list[AtLeast]:
-    ids, rows = (train.user_ids, train._rows) if side == "user" else (train.item_ids, train._cols)
+    pairs = train.merged
+    ids, rows = (train.user_ids, pairs.users) if side == "user" else (train.item_ids, pairs.items)
     order = []
     for entry in entries if isinstance(entries, list) else [entries]:
         keys = sorted(set(entry) - {"ratio"}) if isinstance(entry, dict) else []

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from fastlrann.data.interactions import Interactions
+from fastlrann.data.kinds import Meaning
 from fastlrann.data.seen import Seen
-from fastlrann.data.splits import held_out
+from fastlrann.data.splits import last_overall, shuffled
 from fastlrann.evaluation import HeldOut
 
 SPLIT_SEED = 42
@@ -22,7 +23,8 @@ def fingerprint(data: Interactions) -> str:
     digest = hashlib.sha256(
         json.dumps([data.kind, data.user_ids.tolist(), data.item_ids.tolist()]).encode()
     )
-    for column, dtype in ((data._rows, "<i4"), (data._cols, "<i4"), (data.values, "<f8")):
+    pairs = data.merged
+    for column, dtype in ((pairs.users, "<i4"), (pairs.items, "<i4"), (pairs.values, "<f8")):
         digest.update(np.ascontiguousarray(column, dtype).data)
     return digest.hexdigest()
 
@@ -38,13 +40,14 @@ class Splits:
 
     @classmethod
     def of(cls, data: Interactions, protocol: str) -> "Splits":
-        liked = data.values > 0 if data.kind == "count" else data._is_liked(None)
+        liked = data.values > 0 if data.kind == "count" else data.binarize().values > 0
         part = np.full(len(data), TRAIN, np.int8)
         pool = np.flatnonzero(liked) if protocol == "paper" else np.arange(len(data))
-        part[pool[held_out(data._rows[pool], None, 0.2, "random", SPLIT_SEED)]] = TEST
+        part[pool[last_overall(shuffled(len(pool), SPLIT_SEED), 0.2)]] = TEST
         rest = np.flatnonzero(part == TRAIN)
-        part[rest[held_out(data._rows[rest], None, 0.125, "random", SPLIT_SEED + 1)]] = VALIDATION
-        return cls(protocol, replace(data, times=None, _dropped=None), liked, part)
+        part[rest[last_overall(shuffled(len(rest), SPLIT_SEED + 1), 0.125)]] = VALIDATION
+        pairs, meaning = replace(data.merged, times=None), Meaning(data.kind)
+        return cls(protocol, Interactions(data.users, data.items, pairs, meaning), liked, part)
 
     @property
     def learnable(self) -> np.ndarray:
@@ -52,11 +55,12 @@ class Splits:
         return self.part != TEST if self.protocol == "paper" else self.part == TRAIN
 
     def positives(self, which: np.ndarray | bool) -> Interactions:
-        chosen = self.data._select(self.liked & which)
+        chosen = self.data.select(self.liked & which)
         return chosen.liked(chosen.values.min(initial=0)) if chosen.kind == "rating" else chosen
 
     def labels(self, which: np.ndarray | bool) -> Interactions:
-        return self.data._labelled(self.liked)._select(np.broadcast_to(which, len(self.data)))
+        labels = np.where(self.liked, np.float32(1), np.float32(-1))
+        return self.data.with_values(labels, "label").select(np.broadcast_to(which, len(self.data)))
 
     @cached_property
     def train(self) -> Interactions:
@@ -68,7 +72,7 @@ class Splits:
 
     @cached_property
     def train_values(self) -> Interactions:
-        return self.data._select(self.part == TRAIN)
+        return self.data.select(self.part == TRAIN)
 
     def _ranking(self, part: int, metrics: tuple[str, ...]) -> HeldOut:
         """All models leave out the same items: the positives of the parts before this one."""
@@ -78,7 +82,7 @@ class Splits:
 
     def errors(self, part: int) -> HeldOut:
         known = self.train_values
-        return HeldOut(Seen.of_positives(known), self.data._select(self.part == part), "rmse")
+        return HeldOut(Seen.of_positives(known), self.data.select(self.part == part), "rmse")
 
     @cached_property
     def search(self) -> HeldOut:

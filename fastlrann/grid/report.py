@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from fastlrann._files import atomic_write, write_csv
 from fastlrann.grid.tables import Findings, shown_settings
+from fastlrann.io.files import atomic_write
+from fastlrann.io.writing import write_csv
 
 
 def _notes(findings: Findings) -> list[str]:

@@ -13,10 +13,8 @@ import pandas as pd
 
 from fastlrann import datasets
 from fastlrann._checks import whole
-from fastlrann._files import PathLike
 from fastlrann._threads import thread_count, usable_cores
 from fastlrann.data.interactions import Interactions, as_interactions
-from fastlrann.data.reading import read
 from fastlrann.grid.campaign import Campaign
 from fastlrann.grid.config import Grid, load_grid
 from fastlrann.grid.folder import open_folder
@@ -25,6 +23,8 @@ from fastlrann.grid.protocol import Splits, fingerprint
 from fastlrann.grid.report import write_report
 from fastlrann.grid.tables import Findings
 from fastlrann.grid.workers import Workers
+from fastlrann.io.files import PathLike
+from fastlrann.io.reading import read
 from fastlrann.nmf.cells import read_cells
 
 
@@ -127,7 +127,7 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
 
             checked.append(candidate.name)
             read_cells(splits.data, "missing")
-            for ids in (splits.data._users, splits.data._items):
+            for ids in (splits.data.users, splits.data.items):
                 if order := read_order(
                     settings.get(f"{ids.side}_order", []), splits.train_values, ids.side
                 ):

@@ -90,7 +90,7 @@ def fit(
 ) -> Model:
     if run.model == "popularity":
         users, items = splits.data.shape
-        counts = splits.train._positives().item_counts()
+        counts = splits.train.positives().item_counts()
         return Factorization(
             np.zeros((users, 1)), np.zeros((items, 1)), splits.train, item_bias=counts
         )

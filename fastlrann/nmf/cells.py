@@ -8,11 +8,14 @@ import pandas as pd
 from scipy import sparse
 
 from fastlrann._checks import one_of
-from fastlrann.data.columns import role_of
+from fastlrann.data.events import Events
+from fastlrann.data.frames import as_pandas, is_frame
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.matrices import check_matrix
+from fastlrann.data.names import role_of, roles_in
 from fastlrann.data.pairs import Pairs, starts_of
+from fastlrann.data.ratings import RatingTotals
 
 LARGEST_CELL = 1e24  # its square root leaves the factors room in float32, where ranking happens
 
@@ -24,21 +27,18 @@ class Cells:
     observed: Pairs
     absent: str
     dropped: Pairs | None = None
+    ratings: RatingTotals | None = None
 
     def to_interactions(self) -> Interactions:
         pairs = self.observed
+        events = Events(pairs.users(), pairs.items, pairs.filled_values(), distinct=True)
         return Interactions(
-            self.users,
-            self.items,
-            pairs.users(),
-            pairs.items,
-            pairs.filled_values(),
-            _dropped=self.dropped,
+            self.users, self.items, events, disliked=self.dropped, labelled_totals=self.ratings
         )
 
 
 def looks_long(table: Any) -> bool:
-    return isinstance(table, pd.DataFrame) and {"user", "item"} <= set(map(role_of, table.columns))
+    return is_frame(table) and {"user", "item"} <= roles_in(list(as_pandas(table).columns))
 
 
 def read_cells(matrix: Any, absent: str | None) -> Cells:
@@ -52,9 +52,10 @@ def read_cells(matrix: Any, absent: str | None) -> Cells:
             )
         matrix = Interactions.from_matrix(_without_nan(matrix, absent))
     if isinstance(matrix, Interactions):
-        pairs = matrix._pairs()
+        pairs = matrix.pairs()
         pairs = pairs.with_values(pairs.filled_values().astype(float))
-        cells = Cells(matrix._users, matrix._items, pairs, absent or "missing", matrix._dropped)
+        ids, ratings = (matrix.users, matrix.items), matrix.rating_totals()
+        cells = Cells(*ids, pairs, absent or "missing", matrix.disliked, ratings)
     else:
         cells = _dense_cells(matrix, absent or "missing")
     values = cells.observed.filled_values()
@@ -80,12 +81,17 @@ def _without_nan(matrix: Any, absent: str) -> Any:
 
 
 def _dense_cells(matrix: Any, absent: str) -> Cells:
-    if isinstance(matrix, pd.DataFrame):
+    if is_frame(matrix):
         if looks_long(matrix):
             raise ValueError(
                 "NMF takes a pivoted frame, users by items, and this one looks like a list of "
                 "interactions; pass Interactions.from_frame(frame)"
             )
+        if not isinstance(matrix, pd.DataFrame):  # it has no index, so a column holds the users
+            matrix = as_pandas(matrix)
+            first = matrix.columns[0]
+            if role_of(first) == "user" or not pd.api.types.is_numeric_dtype(matrix[first]):
+                matrix = matrix.set_index(first)
         ids = Ids.checked(matrix.index, "user"), Ids.checked(matrix.columns, "item")
         array = matrix.to_numpy(float, na_value=np.nan)
     else:

@@ -93,7 +93,8 @@ def fit_nmf(
     require_memory(
         48 * sum(shape) * (p + 5), f"NMF of this {shape} matrix", f"Lower p. {RAW_IDS_REMEDY}"
     )
-    seen = Seen(cells.users, cells.items, cells.observed, cells.dropped or Pairs.empty(shape))
+    dropped = cells.dropped or Pairs.empty(shape)
+    seen = Seen(cells.users, cells.items, cells.observed, dropped, cells.ratings)
     loop = Loop(
         NMF, validation_set(NMF, seen, validation, "rmse"), patience, callback, progress, threads
     )

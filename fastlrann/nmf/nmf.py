@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from fastlrann._blas import serial_blas
 from fastlrann._checks import flag, one_of, positive
 from fastlrann._limits import require_memory
 from fastlrann._threads import Crew, slices, thread_count
+from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, as_interactions
 from fastlrann.data.pairs import Pairs
@@ -79,14 +79,14 @@ class NMF(Model):
         `new_rows` takes the forms that `fit_nmf` does. Labelled items are matched by id, and a
         matrix's columns are those of `reconstruct()`. `absent` defaults to the fit's.
         """
-        labelled = isinstance(new_rows, Interactions | pd.DataFrame)
+        labelled = isinstance(new_rows, Interactions) or is_frame(new_rows)
         if not labelled and not sparse.issparse(new_rows):
             new_rows = np.atleast_2d(new_rows)
         cells = read_cells(new_rows, absent or self._parts.settings["absent"])
         pairs, items = cells.observed, self._seen.items
         if labelled:
             items.rows(cells.items.values)
-            pairs = cells.to_interactions()._aligned(cells.users, items)._pairs()
+            pairs = cells.to_interactions().aligned(cells.users, items).pairs()
         elif pairs.width != len(items):
             raise ValueError(f"the rows have {pairs.width} columns, not {len(items)}")
         factors = np.zeros((len(cells.users), self.p))
@@ -115,8 +115,9 @@ class NMF(Model):
         from fastlrann.nmf.trainer import unbiased
 
         absent = self._parts.settings["absent"]
-        new = self._seen.widened(read_cells(self._read(data), absent).to_interactions())
-        fresh = Seen.of(new, new._pairs())
+        new = self._seen.widened(self._read(data))
+        read_cells(new, absent)  # refuses negative values
+        fresh = Seen.of(new, new.pairs())
         seen = self._seen.updated(fresh)
         users = np.pad(self.user_factors, ((0, len(seen.users) - len(self.user_ids)), (0, 0)))
         items = np.pad(self.item_factors, ((0, len(seen.items) - len(self.item_ids)), (0, 0)))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
+from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
@@ -24,13 +24,15 @@ def item_sets(given: Any, seen: Seen, asked: np.ndarray, *, strict: bool) -> np.
         lists = [look_up(items) for items in given.values()]
         rows = np.repeat(np.arange(len(lists)), [len(items) for items in lists])
         cols = np.concatenate([np.empty(0, np.int32), *lists])
-    elif isinstance(given, Interactions | pd.DataFrame) or sparse.issparse(given) or _is_2d(given):
-        table = seen.match(given)
-        table = table._select(table.values != 0) if sparse.issparse(given) else table
-        users, rows = table._users, table._rows
-        cols = seen.items.find(table.item_ids)[table._cols]
+    elif isinstance(given, Interactions) or is_frame(given) or _is_matrix(given):
+        if is_frame(given):  # a rank or a score beside the ids plays no part
+            given = Interactions.from_frame(given, value=False, time=False, event=False)
+        table = given if isinstance(given, Interactions) else seen.match(given)
+        events = table.merged.take(table.values != 0) if sparse.issparse(given) else table.events
+        users, rows = table.users, events.users
+        cols = seen.items.find(table.item_ids)[events.items]
         if strict:
-            seen.items.rows(table.item_ids[np.unique(table._cols[cols < 0])])
+            seen.items.rows(table.item_ids[np.unique(events.items[cols < 0])])
     else:
         cols = np.unique(look_up(given))
         return cols[cols >= 0]
@@ -40,5 +42,5 @@ def item_sets(given: Any, seen: Seen, asked: np.ndarray, *, strict: bool) -> np.
     return pairs.take(users.find(asked))
 
 
-def _is_2d(given: Any) -> bool:
-    return isinstance(given, np.ndarray) and given.ndim == 2
+def _is_matrix(given: object) -> bool:
+    return sparse.issparse(given) or (isinstance(given, np.ndarray) and given.ndim == 2)

@@ -1,6 +1,5 @@
 """Which pairs a loss learns from, with what label and weight."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ def examples_of(
     if weight_rule(weights) == "none":
         if values.min(initial=1) > 0:
             return Seen.of_positives(data, threads)
-        return Seen.of(data, data._signs(threads))
+        return Seen.of(data, data.signs(threads))
     if isinstance(weights, str | bool):
         sizes = np.where(values > 0, values, 1)
     else:
@@ -44,8 +43,8 @@ def examples_of(
                 f"weights must be True, or a positive number for each of the {len(data):,} "
                 "interactions, in the order of data.to_frame()"
             )
-    signed = replace(data, values=np.where(values > 0, sizes, -sizes))
-    return Seen.of(data, signed._pairs(None if loss == "bce" else values > 0))
+    signed = data.with_values(np.where(values > 0, sizes, -sizes))
+    return Seen.of(data, signed.pairs(None if loss == "bce" else values > 0))
 
 
 def require_signal(seen: Seen, loss: str, sampled: bool) -> None:

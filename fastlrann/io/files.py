@@ -1,14 +1,11 @@
-"""Write files so that a crash leaves the old one or the new one, and text stays text."""
+"""Write files so that a crash leaves the old one or the new one."""
 
-import csv
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
-
-import pandas as pd
+from typing import IO
 
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
@@ -32,15 +29,3 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def write_csv(frame: pd.DataFrame, file: IO[Any]) -> None:
-    """Write a table in which no text can run as a spreadsheet formula."""
-    frame = frame.copy()
-    quoting = csv.QUOTE_MINIMAL
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        text = frame[name].astype("string")
-        frame[name] = text.mask(text.str.match(r"\s*[=+\-@]|[\t\r]", na=False), "'" + text)
-        if text.str.contains(r"[;\t\r]", na=False).any():  # a spreadsheet may split cells here
-            quoting = csv.QUOTE_NONNUMERIC
-    frame.to_csv(file, index=False, lineterminator="\n", quoting=quoting)

@@ -1,0 +1,74 @@
+"""The events of a log, and the pairs that they merge into."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastlrann._checks import read_only
+from fastlrann._dispatch import kernels
+from fastlrann.data.values import finite, narrowed
+
+REPEATS = ("last", "first", "sum", "mean", "max", "error")
+
+
+def ones(count: int) -> np.ndarray:
+    """A column of ones that takes no memory."""
+    return np.broadcast_to(np.float32(1), count)
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """One entry an event. `distinct` is True where each pair is known to occur only once."""
+
+    users: np.ndarray
+    items: np.ndarray
+    values: np.ndarray
+    times: np.ndarray | None = None
+    distinct: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("users", "items", "values", "times"):
+            if (column := getattr(self, name)) is not None:
+                object.__setattr__(self, name, read_only(column))
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, which: np.ndarray) -> "Events":
+        users = self.users[which]
+        same = self.values.strides == (0,) and len(users)
+        values = np.broadcast_to(self.values[0], len(users)) if same else self.values[which]
+        times = None if self.times is None else self.times[which]
+        return Events(users, self.items[which], values, times, self.distinct)
+
+    def renumbered(self, user_rows: np.ndarray, item_rows: np.ndarray) -> "Events":
+        """The events under other numbers, without those whose user or item is now -1."""
+        moved = replace(self, users=user_rows[self.users], items=item_rows[self.items])
+        known = (moved.users >= 0) & (moved.items >= 0)
+        return moved if known.all() else moved.take(known)
+
+
+@dataclass(frozen=True, eq=False)
+class Merged:
+    """One entry a pair, by first appearance. `pair_of` is each event's pair, if any repeats."""
+
+    pairs: Events
+    pair_of: np.ndarray | None = None
+
+
+def merge(events: Events, shape: tuple[int, int], rule: str) -> Merged:
+    """Merge each pair's events. Its time is that of the latest, or under "first" the earliest."""
+    if events.distinct:
+        return Merged(events)
+    pair_of, count = kernels.number_pairs(events.users, events.items, shape)
+    if count == len(events):
+        return Merged(replace(events, distinct=True))
+    times = np.broadcast_to(0.0, len(events)) if events.times is None else events.times
+    pairs = events.take(kernels.deciding_events(pair_of, count, times, rule == "first"))
+    values = pairs.values
+    if rule == "max":
+        np.maximum.at(values := values.copy(), pair_of, events.values)
+    elif rule in ("sum", "mean"):
+        sums, sizes = kernels.group_totals(pair_of, count, events.values)
+        values = narrowed(finite(sums / sizes if rule == "mean" else sums, "merged value"))
+    return Merged(replace(pairs, values=values, distinct=True), pair_of)

@@ -1,0 +1,94 @@
+"""What a column's values are, and how those of a repeated pair merge."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlrann.data.events import Events, merge
+from fastlrann.data.names import (
+    AMOUNT_NAMES,
+    COUNT_NAMES,
+    LOG_NAMES,
+    OPINION_NAMES,
+    is_rating_name,
+    plain,
+)
+
+KINDS = ("rating", "count", "label")
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """The kind of the values and their merge rule.
+
+    The `basis` of the kind is "stated" by the caller, the column's "name", or the "values" alone.
+    """
+
+    kind: str = "count"
+    repeats: str = "sum"
+    basis: str = "stated"
+
+
+def meaning_of(
+    events: Events, shape: tuple[int, int], name: Hashable, kind: str | None, repeats: str | None
+) -> Meaning:
+    """Fill in what the caller left open, and ask where a wrong guess would change a pair."""
+    word, values = plain(name), events.values
+    opinion = is_rating_name(name) or word in OPINION_NAMES
+    basis = "stated"
+    if kind is None:
+        kind, basis = _kind(name, values)
+        unnamed = basis == "values" and not opinion and kind != "count"
+        if unnamed and repeats is None and _negative_repeats(events, shape):
+            raise ValueError(
+                "a repeated pair has a negative value, which may be a return or a changed opinion; "
+                f"say kind='count' to add the values up, or kind={kind!r} to keep the last"
+            )
+    if repeats is None:
+        repeats = "sum" if kind == "count" else "last"
+        if kind == "label" and len(values) and values.min() >= 0:
+            repeats = "max"  # in a log of 0 and 1, a later 0 does not undo a click
+            if opinion and _last_is_not_highest(events, shape):
+                raise ValueError(
+                    f"a pair has a 1 and then a 0 under {name!r}; say repeats='last' if the 0 "
+                    "takes the 1 back, or repeats='max' if it does not"
+                )
+    return Meaning(kind, repeats, basis)
+
+
+def _kind(name: Hashable, values: np.ndarray) -> tuple[str, str]:
+    """The kind and its basis."""
+    word = plain(name)
+    if word in COUNT_NAMES | AMOUNT_NAMES or not len(values):
+        return "rating" if is_rating_name(name) else "count", "name"
+    low, high = values.min(), values.max()
+    binary = low >= -1 and high <= 1 and not np.any(values % 1)
+    if is_rating_name(name):
+        return ("label", "values") if binary and low < 1 else ("rating", "name")
+    if binary:
+        return "label", "name" if word in LOG_NAMES | OPINION_NAMES else "values"
+    if word in ("label", "vote"):
+        return "rating", "name"
+    if high > 10:
+        return "count", "values"
+    halves = values * 2
+    if np.any(halves % 1):
+        return "rating" if low < 0 else "count", "values"
+    # Counts are commonest at 1 and thin out, with few returns. Stars peak higher up their scale.
+    found = np.bincount(halves[values >= 0].astype(np.intp), minlength=3)
+    returns = len(values) - found.sum()
+    counted = found[1:].argmax() <= 1 and (not returns or (not found[0] and found[2] > 2 * returns))
+    return "count" if counted else "rating", "values"
+
+
+def _negative_repeats(events: Events, shape: tuple[int, int]) -> bool:
+    if events.values.min() >= 0 or np.any(events.values % 1):
+        return False
+    pair_of = merge(events, shape, "last").pair_of
+    return pair_of is not None and np.bincount(pair_of)[pair_of[events.values < 0]].max() > 1
+
+
+def _last_is_not_highest(events: Events, shape: tuple[int, int]) -> bool:
+    last, highest = (merge(events, shape, rule).pairs.values for rule in ("last", "max"))
+    return not np.array_equal(last, highest)

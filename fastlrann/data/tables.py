@@ -1,0 +1,189 @@
+"""Turn the chosen columns of a table, from any source, into ids and events."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from fastlrann._checks import number, one_of
+from fastlrann._limits import check_size
+from fastlrann.data.cells import Coded, Column, as_text, coded_text
+from fastlrann.data.columns import ColumnName
+from fastlrann.data.events import REPEATS, Events, ones
+from fastlrann.data.id_columns import as_ids, id_cells, rows_without_id
+from fastlrann.data.ids import Ids
+from fastlrann.data.kinds import KINDS, Meaning, meaning_of
+from fastlrann.data.matrices import Matrix, matrix_events
+from fastlrann.data.names import ROLES, plain
+from fastlrann.data.times import as_times, numbered_days
+from fastlrann.data.values import as_values, narrowed
+from fastlrann.errors import BadRowError, SkippedRowsWarning
+
+NO_USER, NO_ITEM = "no user id", "no item id"
+EventWeights = Mapping[str, float] | Mapping[int, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """What the caller says about a table. `fastlrann.read` describes each option."""
+
+    user: ColumnName = None
+    item: ColumnName = None
+    value: ColumnName = None
+    time: ColumnName = None
+    event: ColumnName = None
+    event_weights: EventWeights | None = None
+    kind: str | None = None
+    repeats: str | None = None
+    unrated: float | None = None
+    id_kinds: tuple[str | None, str | None] = (None, None)
+    decimal: str | None = None
+    dayfirst: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, options in (("kind", KINDS), ("repeats", REPEATS), ("decimal", (".", ","))):
+            if getattr(self, name) is not None:
+                one_of(name, getattr(self, name), options)
+        if self.unrated is not None:
+            number("unrated", self.unrated)
+        if not isinstance(self.event_weights, Mapping | None):
+            raise TypeError("event_weights must be a dict such as {'view': 1, 'purchase': 5}")
+        for event, weight in (self.event_weights or {}).items():
+            number(f"the weight of {event!r}", weight)
+
+    @property
+    def given(self) -> dict[str, ColumnName]:
+        return {role: getattr(self, role) for role in ROLES}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Each role's column, and its name in the source."""
+
+    columns: Mapping[str, Column]
+    names: dict[str, Hashable]
+    separator: str = ","
+
+
+@dataclass(frozen=True)
+class Log:
+    """All that a table holds."""
+
+    users: Ids
+    items: Ids
+    events: Events
+    meaning: Meaning
+    names: dict[str, Hashable]
+    skipped: dict[str, int]
+
+
+@dataclass
+class _Rows:
+    """The rows that are still in. `places` holds their places in the table, once any is out."""
+
+    columns: dict[str, Column]
+    places: np.ndarray | None = None
+    skipped: dict[str, int] = field(default_factory=dict)
+
+    def skip(self, reason: str, mask: np.ndarray | None) -> None:
+        if mask is not None:
+            kept = np.flatnonzero(~mask)
+            if len(kept) < len(mask):
+                self.skipped[reason] = len(mask) - len(kept)
+            self.places = kept if self.places is None else self.places[kept]
+            for role, column in self.columns.items():
+                self.columns[role] = column.take(kept)
+
+
+def read_table(table: Table, options: TableOptions) -> Log:
+    rows = _Rows(dict(table.columns))
+    try:
+        for side in ("user", "item"):
+            rows.columns[side] = id_cells(rows.columns[side])
+        for side, reason in (("user", NO_USER), ("item", NO_ITEM)):
+            rows.skip(reason, rows_without_id(id_cells(rows.columns[side])))
+        values = _values(rows, table, options)
+        (users, user_rows), (items, item_rows) = (
+            as_ids(id_cells(rows.columns[side]), side, kind)
+            for side, kind in zip(("user", "item"), options.id_kinds, strict=True)
+        )
+        times = as_times(rows.columns["time"], options.dayfirst) if "time" in rows.columns else None
+        if times is not None and "date" in plain(table.names["time"]):
+            times = numbered_days(times)
+    except BadRowError as error:
+        place = error.row if rows.places is None else rows.places[error.row]
+        raise BadRowError(place, error.problem) from None
+    shape = len(users), len(items)
+    check_size(*shape, len(user_rows))
+    events = Events(user_rows, item_rows, ones(len(user_rows)) if values is None else values, times)
+    counted = values is None or options.event_weights is not None
+    kind = options.kind or ("count" if counted else None)
+    meaning = meaning_of(events, shape, table.names.get("value"), kind, options.repeats)
+    return Log(users, items, events, meaning, table.names, rows.skipped)
+
+
+def read_matrix(matrix: Matrix, options: TableOptions) -> Log:
+    """A stored matrix as a table, whose ids are its row and column numbers."""
+    shape, events = matrix_events(matrix)
+    columns: dict[str, Column] = {
+        "user": Coded(pd.Series(np.arange(shape[0])), events.users, as_written=False),
+        "item": Coded(pd.Series(np.arange(shape[1])), events.items, as_written=False),
+    }
+    names: dict[str, Hashable] = {"user": "the rows", "item": "the columns"}
+    if options.value is not False:
+        columns["value"], names["value"] = events.values, "the cells"
+    return read_table(Table(columns, names), options)
+
+
+def warn_of_skipped_rows(skipped: Mapping[str, int]) -> None:
+    """Tell the caller's caller of the rows that they did not ask to leave out."""
+    if found := [f"{skipped[why]:,} with {why}" for why in (NO_USER, NO_ITEM) if why in skipped]:
+        warnings.warn(f"left out rows: {' and '.join(found)}", SkippedRowsWarning, stacklevel=3)
+
+
+def _values(rows: _Rows, table: Table, options: TableOptions) -> np.ndarray | None:
+    """Each row's value, times its event's weight. Unrated and weightless rows are skipped."""
+    if "event" in rows.columns:
+        weights = _event_weights(rows.columns.pop("event"), table.names["event"], options)
+        if weights is not None:
+            rows.columns["weight"] = weights
+            rows.skip("an event of weight 0", None if weights.all() else weights == 0)
+    elif options.event_weights is not None:
+        raise ValueError("event_weights needs the column of event types; name it with event=")
+    if "value" in rows.columns:
+        values = as_values(rows.columns["value"], options.decimal, table.separator)
+        rows.columns["value"] = values
+        rows.skip("no rating", None if options.unrated is None else values == options.unrated)
+    elif options.unrated is not None:
+        raise ValueError("unrated= needs a column of ratings; name it with value=")
+    factors = [np.asarray(rows.columns[n]) for n in ("value", "weight") if n in rows.columns]
+    if len(factors) == 2:
+        return as_values(np.multiply(*factors, dtype=float))
+    return factors[0] if factors else None
+
+
+def _event_weights(column: Column, name: Hashable, options: TableOptions) -> np.ndarray | None:
+    if not isinstance(column, Coded):
+        column = coded_text(as_text(column))
+    types = [_event_key(cell) for cell in column.cells]
+    if options.event_weights is None:
+        found = list(dict(zip(types[::-1], column.cells[::-1], strict=True)).values())[::-1]
+        if len(found) < 2:
+            return None
+        shown = sorted(found)[:12]
+        raise ValueError(
+            f"the column {name!r} holds {len(found):,} types of event. Say what each is worth, as "
+            f"in event={name!r}, event_weights={dict.fromkeys(shown, 1)}, or count every row alike "
+            "with event=False"
+        )
+    given = {_event_key(event): weight for event, weight in options.event_weights.items()}
+    weights = np.array([given.get(event, np.nan) for event in types], float)
+    problem = "has no weight; add it to event_weights, where a weight of 0 leaves it out"
+    column.refuse(np.isnan(weights), "event type", problem)
+    return narrowed(weights)[column.rows]
+
+
+def _event_key(event: Hashable) -> str:
+    return str(event).strip().casefold().removesuffix(".0")

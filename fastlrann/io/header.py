@@ -1,0 +1,158 @@
+"""Find a text table's separator and header in its first rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastlrann.data.columns import SAMPLE_ROWS, ColumnName, is_figure
+from fastlrann.data.names import plain, role_of, roles_in
+
+SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # each is likelier than the last to be inside a cell
+
+Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quotes: bool
+
+    @property
+    def mark(self) -> str:
+        """The one character that stands between cells in `tidy` text, as CSV parsers need."""
+        return self.separator if len(self.separator.encode()) == 1 else "\x1f"
+
+    def tidy(self, text: bytes | memoryview) -> bytes | memoryview:
+        if self.separator != self.mark:
+            return bytes(text).replace(self.separator.encode(), self.mark.encode())
+        if self.separator == " ":
+            lines = b"".join([b"\n", text, b"\n"])
+            if pc.match_substring_regex(pa.scalar(lines), " [ \r\n]|[\r\n] ").as_py():
+                return re.sub(rb'("[^"]*")|(?<=[\r\n]) +| +(?=[ \r\n])', rb"\1", lines)[1:]
+        return text
+
+    def rows(self, text: bytes | memoryview, limit: int | None = None) -> list[Row]:
+        """The rows that hold anything."""
+        lines = io.StringIO(str(self.tidy(text), "utf-8"), newline="")
+        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+        reader, line = csv.reader(lines, delimiter=self.mark, quoting=quoting), 1  # type: ignore[arg-type]
+        rows: list[Row] = []
+        usual_limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
+        try:
+            for cells in islice(reader, limit and 50 * limit):
+                if any(cells := [cell.strip() for cell in cells]):
+                    rows.append((line, cells))
+                if len(rows) == limit:
+                    break
+                line = reader.line_num + 1
+        finally:
+            csv.field_size_limit(usual_limit)
+        return rows
+
+
+@dataclass(frozen=True)
+class Header:
+    """The columns' `names`, which are positions unless `named`, and the first rows of data."""
+
+    dialect: Dialect
+    names: list[Hashable]
+    named: bool
+    rows: list[Row]
+
+    def sample(self, place: int) -> list[str]:
+        width = len(self.names)
+        return [cells[place][:100] for _, cells in self.rows if len(cells) == width]
+
+
+def find_header(
+    sample: bytes, given: Mapping[str, ColumnName], dialects: list[Dialect], header: bool | None
+) -> Header:
+    tables = {dialect: dialect.rows(sample, SAMPLE_ROWS) for dialect in dialects}
+    if not any(tables.values()):
+        raise ValueError("the file is empty")
+
+    def header_at(rows: list[Row]) -> int | None:
+        named = (n for n, (_, cells) in enumerate(rows) if _names_both_sides(cells, given))
+        return next((n for n in named if len(rows[n][1]) >= _width(rows[n:]) - 1), None)
+
+    def fitness(dialect: Dialect) -> tuple[bool, float]:
+        rows = tables[dialect]
+        width = _width(rows)
+        share = sum(len(cells) == width for _, cells in rows) / len(rows) if width > 1 else 0
+        # A title or a bad row must not hand the file to a separator that lies inside its cells.
+        return header_at(rows) is not None, share * (0.5 if dialect.separator == " " else 1)
+
+    dialect = max(tables, key=fitness)
+    rows = tables[dialect]
+    top = None if header is False else header_at(rows)
+    if top is not None:
+        header = True
+    elif _width(rows) < 2:
+        raise ValueError(
+            f"line {rows[-1][0]} reads {rows[-1][1][0][:60]!r}, which is one column; "
+            "a user and an item need two, so name the separator with sep="
+        )
+    else:
+        top = _below_title(rows)
+        header = _is_header(rows[top:]) if header is None else header
+
+    body = rows[top + header :]
+    if not body:
+        raise ValueError("the file has a header but no interactions")
+    width = _width(body)
+    if not header:
+        return Header(dialect, list(range(width)), False, body)
+    names = rows[top][1]
+    if not any(any(cells[min(width, len(names)) :]) for _, cells in rows[top:]):
+        names = (names + [""] * width)[:width]  # a separator ends the header, or each row
+    return Header(dialect, list(names), True, body)
+
+
+def _width(rows: list[Row]) -> int:
+    return Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0] if rows else 0
+
+
+def _names_both_sides(cells: list[str], given: Mapping[str, ColumnName]) -> bool:
+    def names(side: str) -> bool:
+        if isinstance(name := given[side], str) and not name.isdecimal():
+            return plain(name) in map(plain, cells)
+        return side in roles_in([cell for cell in cells if len(cell) < 40 and cell[-1:].isalpha()])
+
+    return names("user") and names("item")
+
+
+def _below_title(rows: list[Row]) -> int:
+    """Skip only what cannot be a damaged interaction: comments, and prose in a single cell."""
+    for n, (_, cells) in enumerate(rows[:-1]):
+        alone = sum(map(bool, cells)) == 1 and re.match(r"\D\S* \S|sep=", cells[0])
+        above_names = len(cells) < _width(rows) and not any(
+            map(is_figure, rows[n + 1][1] + cells[:1])
+        )
+        if not (cells[0].startswith("# ") or cells[0] == "#" or alone or above_names):
+            return n
+    return len(rows) - 1
+
+
+def _is_header(rows: list[Row]) -> bool:
+    (line, first), body = rows[0], [cells for _, cells in rows[1:] if len(cells) == len(rows[0][1])]
+    columns = list(zip(*body, strict=True))
+    numbered = first == [str(n) for n in range(len(first))] and len(first) > 2
+    if not numbered:
+        if any(map(is_figure, first)):
+            return role_of(first[0]) == "user"
+        if any(map(role_of, first)) or any(all(map(is_figure, column)) for column in columns):
+            return True
+        recurs = any(cell in column for cell, column in zip(first, columns, strict=False))
+        if recurs or any(re.search(r"\d", cell) for cell in first):
+            return False
+    raise ValueError(
+        f"line {line} reads {first}, which may be a header or an interaction; "
+        "say header=True or header=False"
+    )
