@@ -2,7 +2,7 @@
 
 python run.py grid [ARGS]      compare models; ARGS are those of `python -m fastlrann.grid`
 python run.py test [ARGS]      run the tests; ARGS go to pytest
-python run.py lint             run ruff and mypy
+python run.py lint             run ruff, mypy and import-linter
 python run.py bench [ARGS]     run the benchmarks, and rewrite the figures in docs/performance.md
 python run.py baseline         save our own benchmarks' times on this machine
 python run.py compare          fail if any is now over 15% slower than that baseline
@@ -20,11 +20,12 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 OURS = ["pytest", "benchmarks", "-m", "not peer and not large"]
-# Each task: the extras that it needs, and the modules that it runs.
+LINT_IMPORTS = ["-c", "from importlinter.cli import lint_imports_command as main; main()"]
+# Each task: the extras that it needs, and the modules or the code that it runs.
 TASKS = {
     "grid": ("", [["fastlrann.grid"]]),
     "test": ("[test]", [["pytest", "-n", "auto", "--maxprocesses=4"]]),
-    "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
+    "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], LINT_IMPORTS]),
     "bench": ("[bench]", [["benchmarks.publish"]]),
     "baseline": ("[test]", [[*OURS, "--benchmark-save=baseline"]]),
     "compare": ("[test]", [[*OURS, "--benchmark-compare", "--benchmark-compare-fail=min:15%"]]),
@@ -55,7 +56,8 @@ def main(task: str = "", *arguments: str) -> int | str:
         install(extras)
         for command in commands:
             folder = None if task == "grid" else ROOT  # a grid's paths are the caller's
-            subprocess.run([PYTHON, "-m", *command, *arguments], cwd=folder, check=True)
+            words = command if command[0] == "-c" else ["-m", *command]
+            subprocess.run([PYTHON, *words, *arguments], cwd=folder, check=True)
     except subprocess.CalledProcessError as error:
         return error.returncode
     except KeyboardInterrupt:

@@ -9,7 +9,7 @@ import real_data
 from threadpoolctl import threadpool_limits
 
 import fastlrann as fl
-from fastlrann._threads import usable_cores
+from fastlrann.runtime.threads import usable_cores
 
 SPLITS = {
     "ml-latest-small": real_data.study_split,

@@ -17,7 +17,7 @@ from benchmarks.peers import (
     tuned_als,
     validation_split,
 )
-from fastlrann._threads import usable_cores
+from fastlrann.runtime.threads import usable_cores
 
 DEFAULTS = {
     "implicit BPR": ("implicit", {}),

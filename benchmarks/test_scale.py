@@ -11,9 +11,9 @@ import real_data
 import fastlrann as fl
 from benchmarks import OURS
 from benchmarks.peers import Peers, ndcg, seconds
-from fastlrann._threads import Crew, usable_cores
-from fastlrann.mf.defaults import default_settings
-from fastlrann.mf.trainer import FactorTrainer
+from fastlrann.models.mf.defaults import default_settings
+from fastlrann.models.mf.trainer import FactorTrainer
+from fastlrann.runtime.threads import Crew, usable_cores
 
 SIZES = {2: (20_000, 10_000), 20: (200_000, 50_000), 100: (1_000_000, 200_000)}
 EPOCHS, SERVED = 5, 10_000

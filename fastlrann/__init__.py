@@ -1,34 +1,39 @@
 """Collaborative filtering on multicore CPUs."""
 
-from fastlrann._dispatch import show_config  # first: it explains an unbuilt checkout
+from fastlrann.runtime.dispatch import show_config  # first: it explains an unbuilt checkout
 
 # isort: split
 from fastlrann import datasets
-from fastlrann.covariance import covariance_correlations
 from fastlrann.data.concat import concat
 from fastlrann.data.interactions import Interactions
-from fastlrann.errors import DivergenceError, SkippedRowsWarning, UnknownIdError
-from fastlrann.evaluation import Report, evaluate
+from fastlrann.evaluation.covariance import covariance_correlations
+from fastlrann.evaluation.evaluate import evaluate
+from fastlrann.evaluation.report import Report
 from fastlrann.io.reading import read
-from fastlrann.loading import load
-from fastlrann.mf.factorization import Factorization
-from fastlrann.mf.fit import fit_bce, fit_bpr
-from fastlrann.mlp.fit import fit_mlp
-from fastlrann.mlp.network import Network
-from fastlrann.model import Model
-from fastlrann.nmf.constraints import AtLeast, ascending, descending
-from fastlrann.nmf.fit import fit_nmf
-from fastlrann.nmf.nmf import NMF
+from fastlrann.models.base import Model
+from fastlrann.models.factors import FactorModel
+from fastlrann.models.loading import load
+from fastlrann.models.mf.factorization import Factorization
+from fastlrann.models.mf.fit import fit_bce, fit_bpr
+from fastlrann.models.mlp.fit import fit_mlp
+from fastlrann.models.mlp.network import Network
+from fastlrann.models.nmf.constraints import AtLeast, ascending, descending
+from fastlrann.models.nmf.fit import fit_nmf
+from fastlrann.models.nmf.nmf import NMF
+from fastlrann.models.popular import Popular, fit_popular
 from fastlrann.ranking.lists import Recommendations
+from fastlrann.runtime.errors import DivergenceError, SkippedRowsWarning, UnknownIdError
 
 __all__ = [
     "NMF",
     "AtLeast",
     "DivergenceError",
+    "FactorModel",
     "Factorization",
     "Interactions",
     "Model",
     "Network",
+    "Popular",
     "Recommendations",
     "Report",
     "SkippedRowsWarning",
@@ -43,6 +48,7 @@ __all__ = [
     "fit_bpr",
     "fit_mlp",
     "fit_nmf",
+    "fit_popular",
     "load",
     "read",
     "show_config",

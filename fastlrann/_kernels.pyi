@@ -1,5 +1,3 @@
-from typing import Any
-
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
@@ -78,8 +76,8 @@ class Learner:
     def __init__(
         self,
         sampler: Sampler,
-        users: tuple[Any, ...],
-        items: list[tuple[Any, ...]],
+        users: tuple[object, ...],
+        items: list[tuple[object, ...]],
         batch_size: int,
         objective: dict[str, float],
         hard: HardNegatives | None,
@@ -92,3 +90,47 @@ class Ranker:
     def scan(self, products: Products, users: ndarray) -> None: ...
     def take(self, scores: ndarray, starts: ndarray) -> None: ...
     def finish(self) -> None: ...
+
+class Cooccurrences:
+    def __init__(
+        self,
+        user_starts: ndarray,
+        items: ndarray,
+        item_starts: ndarray,
+        users: ndarray,
+        user_weights: ndarray,
+        item_scales: ndarray,
+    ) -> None: ...
+    def nearest(
+        self,
+        first: int,
+        neighbors: ndarray,
+        shared: ndarray,
+        own: ndarray,
+        row: ndarray,
+        touched: ndarray,
+    ) -> None: ...
+    def gather(
+        self,
+        first: int,
+        end: int,
+        starts: ndarray,
+        places: ndarray,
+        neighbors: ndarray,
+        triangles: ndarray,
+        row: ndarray,
+        touched: ndarray,
+    ) -> None: ...
+
+def regress(
+    neighbors: ndarray, triangles: ndarray, shared: ndarray, own: ndarray, l2: float
+) -> None: ...
+def sum_rows(
+    users: ndarray,
+    starts: ndarray,
+    chosen: ndarray,
+    row_starts: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    bias: ndarray,
+) -> ndarray: ...

@@ -1,20 +1,23 @@
 """Order-constrained NMF as a scikit-learn transformer. Needs the `sklearn` extra."""
 
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fastlrann.nmf.constraints import AtLeast, constraint_list
-from fastlrann.nmf.fit import fit_nmf
+from fastlrann.data.matrices import Matrix
+from fastlrann.models.nmf.constraints import AtLeast, Constraints, constraint_list
+from fastlrann.models.nmf.fit import fit_nmf
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils import Tags, check_array, check_random_state
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError('fastlrann.sklearn needs scikit-learn: pip install ".[sklearn]"') from error
+
+Samples: TypeAlias = Matrix | pd.DataFrame
 
 
 class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -35,25 +38,30 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     components_ : ndarray of shape (n_components, n_features)
     model_ : fastlrann.NMF
     n_iter_ : int
+
+    Examples
+    --------
+    >>> OrderedNMF(2).fit_transform(np.eye(3)).shape
+    (3, 2)
     """
 
     def __init__(
         self,
         n_components: int = 2,
         *,
-        item_order: Any = None,
+        item_order: Constraints | None = None,
         absent: str = "zero",
         init: str = "nndsvd",
         l2: float = 0.0,
         max_iter: int = 200,
         tol: float = 1e-5,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_components, self.item_order, self.absent = n_components, item_order, absent
         self.init, self.l2, self.max_iter, self.tol = init, l2, max_iter, tol
         self.random_state = random_state
 
-    def _checked(self, X: Any, reset: bool) -> tuple[Any, str]:
+    def _checked(self, X: Samples, reset: bool) -> tuple[Matrix, str]:
         X = validate_data(
             self, X, reset=reset, accept_sparse="csr", dtype=float, ensure_all_finite="allow-nan"
         )
@@ -61,7 +69,7 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             raise ValueError("Negative values in data passed to OrderedNMF")
         return X, self.absent if sparse.issparse(X) else "missing"
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Samples, y: object = None) -> Self:
         names = X.columns if isinstance(X, pd.DataFrame) else []
         place = {name: n for n, name in enumerate(names)}
         X, absent = self._checked(X, reset=True)
@@ -83,16 +91,16 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.n_iter_, self._n_features_out = len(self.model_.history), self.n_components
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Samples) -> np.ndarray:
         check_is_fitted(self)
         X, absent = self._checked(X, reset=False)
         return self.model_.transform(X, absent=absent)
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Samples) -> np.ndarray:
         check_is_fitted(self)
         return check_array(X) @ self.components_
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.positive_only = tags.input_tags.sparse = True
         return tags

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from zoo import FITS, small_ratings
 
 import fastlrann as fl
-from fastlrann._dispatch import AVAILABLE, kernels
+from fastlrann.runtime.dispatch import AVAILABLE, kernels
 
 settings.register_profile(
     "quick",

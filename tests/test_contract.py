@@ -182,7 +182,7 @@ def test_a_billion_empty_rows_are_refused_with_the_remedy(fit):
 
 
 def test_a_fit_that_cannot_fit_in_memory_is_refused(fit, monkeypatch):
-    monkeypatch.setattr("fastlrann._limits.total_memory", lambda: 2**30)
+    monkeypatch.setattr("fastlrann.runtime.limits.total_memory", lambda: 2**30)
     with pytest.raises(MemoryError, match="Lower p"):
         fit(sparse.coo_array(([1.0], ([10**6], [3]))), p=1024)
 

@@ -14,9 +14,10 @@ from fastlrann.cli import main
 from fastlrann.grid import run_grid, runner, workers
 from fastlrann.grid.config import load_grid
 from fastlrann.grid.folder import open_folder
-from fastlrann.grid.protocol import TEST, Splits, fingerprint
-from fastlrann.grid.published import DATA_FINGERPRINT
 from fastlrann.grid.runs import search_runs
+from fastlrann.selection.splits import TEST, Splits, fingerprint
+from fastlrann.study.protocol import StudySplits
+from fastlrann.study.published import DATA_FINGERPRINT
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CONFIG = {
@@ -44,7 +45,7 @@ def test_the_presets_are_the_studys(movielens, study_split):
     models = pd.Series([run.model for run in search_runs(paper)]).value_counts()
     assert (models.to_dict(), paper.protocol) == ({"mlp": 1170, "bpr": 80}, "paper")
     assert load_grid("mf", None, None).protocol == "validation"
-    splits = Splits.of(movielens, "paper")
+    splits = StudySplits.of(movielens)
     assert pair_set(splits.train) == pair_set(study_split[0])
     assert pair_set(splits.positives(splits.part == TEST)) == pair_set(study_split[1])
     assert fingerprint(movielens) == DATA_FINGERPRINT
@@ -87,7 +88,7 @@ def test_the_validation_protocol_selects_then_tests_once(grid, ratings):
     p, _ = searched.query("name == 'NMF'").groupby(["p", "epoch"])["rmse"].mean().idxmin()
     assert set(tested.query("name == 'NMF'")["p"]) == {p}
 
-    splits = Splits.of(ratings, "validation")
+    splits = Splits.of(ratings)
     known, test = splits.positives(splits.part != TEST), splits.positives(splits.part == TEST)
 
     def per_user(**options):

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from fastlrann._threads import usable_cores
+from fastlrann.runtime.threads import usable_cores
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 CONFIG = """

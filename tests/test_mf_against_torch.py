@@ -6,7 +6,7 @@ import torch
 from torch_models import TorchMF, batches, losses
 
 import fastlrann as fl
-from fastlrann.mf.trainer import FactorTrainer
+from fastlrann.models.mf.trainer import FactorTrainer
 
 
 @pytest.fixture

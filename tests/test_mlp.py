@@ -5,9 +5,9 @@ from torch_models import TorchMLP, batches, losses
 from zoo import all_scores
 
 import fastlrann as fl
-from fastlrann.mlp import passes
-from fastlrann.mlp.architecture import architecture
-from fastlrann.mlp.trainer import NetworkTrainer
+from fastlrann.models.mlp import passes
+from fastlrann.models.mlp.architecture import architecture
+from fastlrann.models.mlp.trainer import NetworkTrainer
 
 NETWORKS = [(0, "relu")] + [(n, f) for n in (1, 2, 3) for f in ("relu", "elu", "tanh", "sigmoid")]
 every_network = pytest.mark.parametrize(

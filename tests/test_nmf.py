@@ -13,12 +13,12 @@ from zoo import assert_same_model, pairs
 
 import fastlrann as fl
 from fastlrann import AtLeast
-from fastlrann._threads import Crew
 from fastlrann.data.ids import Ids
-from fastlrann.nmf.cells import read_cells
-from fastlrann.nmf.graph import compile_order
-from fastlrann.nmf.half_step import HalfStep, Matrix
-from fastlrann.nmf.projection import project
+from fastlrann.models.nmf.cells import read_cells
+from fastlrann.models.nmf.graph import compile_order
+from fastlrann.models.nmf.half_step import HalfStep, Matrix
+from fastlrann.models.nmf.projection import project
+from fastlrann.runtime.threads import Crew
 from fastlrann.sklearn import OrderedNMF
 
 SHAPES = st.sampled_from(["chains", "tree", "dag", "cycles"])

@@ -15,7 +15,7 @@ from zoo import FITS, python
 
 import fastlrann as fl
 from fastlrann import _threads
-from fastlrann._dispatch import AVAILABLE
+from fastlrann.runtime.dispatch import AVAILABLE
 
 PACKAGE = Path(fl.__file__).parent
 
@@ -53,7 +53,8 @@ def test_numba_compiles_once_even_where_the_package_cannot_be_written(tmp_path):
     (tmp_path / "fastlrann/mlp/__pycache__").touch()  # stops even the superuser from caching there
     code = (
         "import fastlrann as fl; fl.fit_mlp([[1, 0], [0, 1]], epochs=1).recommend();"
-        "from fastlrann.mlp.fused import score_tiles; print(len(score_tiles.stats.cache_hits))"
+        "from fastlrann.models.mlp.fused import score_tiles;"
+        "print(len(score_tiles.stats.cache_hits))"
     )
     env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
 

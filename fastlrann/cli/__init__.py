@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from fastlrann.cli.arguments import READ_OPTIONS, build_parser
 from fastlrann.cli.commands import COMMANDS, say
-from fastlrann.errors import SkippedRowsWarning
+from fastlrann.runtime.errors import SkippedRowsWarning
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,6 +39,7 @@ def _in_flags(message: str) -> str:
     message = re.sub(r"event_weights=(\{.*\})", _weights_flag, message)
     message = re.sub(r"\b(dayfirst|header|quotes)=True", r"--\1", message)
     names = "|".join([*READ_OPTIONS, "unknown"])
+    message = message.replace("half_life", "--half-life")
     message = re.sub(rf"\b({names})=False", r"--no-\1", message)
     message = re.sub(r"\b(unknown|kind|layout|repeats)='(\w+)'", r"--\1 \2", message)
     message = re.sub(rf" ({names})=", r" --\1 ", message)

@@ -1,22 +1,30 @@
 """The command's arguments and help."""
 
 import argparse
-from collections import ChainMap
+from dataclasses import fields
+from functools import partial
 from importlib import metadata
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from fastlrann.data.events import REPEATS
-from fastlrann.data.kinds import KINDS
+from fastlrann.data.kinds import KINDS as VALUE_KINDS
 from fastlrann.data.names import ROLES
-from fastlrann.evaluation import METRICS
-from fastlrann.grid.config import PRESETS, PROTOCOLS
+from fastlrann.evaluation.held_out import METRICS
+from fastlrann.grid.plugins import PRESETS, PROTOCOLS
 from fastlrann.io.text_file import LAYOUTS
+from fastlrann.models.kinds import KINDS
 
 READ_OPTIONS = (
     *(*ROLES, "event_weights", "kind", "repeats", "unrated", "ids", "layout", "sheet", "encoding"),
     *("sep", "header", "quotes", "decimal", "dayfirst"),
 )
 OWN_MEAN = "mean"
+MODEL_OPTIONS = {
+    setting.name: setting.metadata
+    for kind in KINDS.values()
+    for setting in fields(kind.settings)
+    if setting.metadata
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,17 +56,13 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
     _positives(parser, "the default for star ratings", "the default for anything else")
     group = parser.add_argument_group("the model (by default, settings follow the data)")
-    group.add_argument(
-        "--model", choices=("bpr", "bce", "mlp", "nmf"), default="bpr", help="default: bpr"
-    )
-    group.add_argument("-p", "--p", type=int, help="number of factors (default: 32)")
-    group.add_argument("--epochs", type=int, help="passes over the data")
-    group.add_argument("--lr", type=float, help="learning rate")
-    group.add_argument("--l2", type=float, help="strength of the L2 penalty")
-    group.add_argument("--negatives", type=int, help="candidate negatives for each positive")
-    group.add_argument(
-        "--weights", action="store_true", default=None, help="weigh by log(1 + value)"
-    )
+    group.add_argument("--model", choices=KINDS, default="bpr", help="default: bpr")
+    for name, setting in MODEL_OPTIONS.items():
+        flags = [f"-{name}"] * (len(name) == 1) + [f"--{name.replace('_', '-')}"]
+        if setting["parse"] is bool:
+            group.add_argument(*flags, action="store_true", default=None, help=setting["help"])
+        else:
+            group.add_argument(*flags, type=setting["parse"], help=setting["help"])
     group.add_argument("--seed", type=int, help="default: 0")
     _threads(parser)
     _reading(parser)
@@ -66,11 +70,11 @@ def _fit(parser: argparse.ArgumentParser) -> None:
 
 def _recommend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by fit")
-    many: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "ID"}
-    parser.add_argument("--users", "--user", **many, help="default: all")
+    add_ids = partial(parser.add_argument, nargs="+", action="extend", metavar="ID")
+    add_ids("--users", "--user", help="default: all")
     parser.add_argument("-k", "--k", type=int, default=10, help="items for each user (default: 10)")
-    parser.add_argument("--candidates", **many, help="choose among these items only")
-    parser.add_argument("--exclude", **many, help="never offer these items")
+    add_ids("--candidates", help="choose among these items only")
+    add_ids("--exclude", help="never offer these items")
     parser.add_argument("--include-seen", action="store_true", help="offer training items too")
     parser.add_argument(
         "--unknown",
@@ -136,13 +140,6 @@ def event_weights(text: str) -> dict[str, float]:
     return {event: float(weight) for event, _, weight in entries}
 
 
-class _Merge(argparse.Action):
-    """Join the dicts that an option's words make."""
-
-    def __call__(self, parser: object, namespace: object, values: Any, *_: object) -> None:
-        setattr(namespace, self.dest, dict(ChainMap(*values, getattr(namespace, self.dest) or {})))
-
-
 def _output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
@@ -170,10 +167,10 @@ def _reading(parser: argparse.ArgumentParser) -> None:
             help=f"use no {role} column",
         )
     group.add_argument(
-        "--event-weights", type=event_weights, nargs="+", action=_Merge, metavar="TYPE=WEIGHT",
+        "--event-weights", type=event_weights, nargs="+", action="extend", metavar="TYPE=WEIGHT",
         help="what each type of event is worth, such as view=1 purchase=5",
     )  # fmt: skip
-    group.add_argument("--kind", choices=KINDS, help="what the values are")
+    group.add_argument("--kind", choices=VALUE_KINDS, help="what the values are")
     group.add_argument("--unrated", type=float, metavar="VALUE", help="the value for not rated")
     group.add_argument("--layout", choices=LAYOUTS, help="default: long, one event a row")
     group.add_argument("--sheet", help="a workbook's sheet, by name or position from 0")

@@ -3,21 +3,25 @@
 import re
 import sys
 from argparse import Namespace
-from dataclasses import replace
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import fastlrann as fl
-from fastlrann.cli.arguments import OWN_MEAN, READ_OPTIONS
+from fastlrann.cli.arguments import MODEL_OPTIONS, OWN_MEAN, READ_OPTIONS
 from fastlrann.data.id_columns import ZERO_DECIMALS
 from fastlrann.data.ids import Ids
 from fastlrann.grid.config import load_grid
 from fastlrann.grid.report import terminal_text
 from fastlrann.grid.runner import complete, load_data
+from fastlrann.io.files import PathLike
 from fastlrann.io.writing import TABLE_SUFFIXES, write_csv, write_table, writer_for
+from fastlrann.models.kinds import KINDS
+
+Rule = float | str | None  # a threshold, OWN_MEAN, or None for every value above 0
 
 
 def say(message: str) -> None:
@@ -28,34 +32,30 @@ def fit(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.file)
     if (suffix := Path(arguments.out).suffix).lower() in TABLE_SUFFIXES:
         raise ValueError(f"a model is not a {suffix} file; give --out a name such as shop.model")
-    names = ("p", "epochs", "lr", "l2", "negatives", "weights", "seed", "threads")
-    options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    data = fl.read(arguments.file, **_read_options(arguments))
+    kind, given = KINDS[arguments.model], vars(arguments)
+    options = {name: given[name] for name in MODEL_OPTIONS if given[name] is not None}
+    stray = [name for name in options if name not in kind.settings.names()]
+    examples = kind.settings(**{n: v for n, v in options.items() if n not in stray}).learns_from
+    if stray := stray + ["liked"] * (examples == "values" and arguments.liked is not None):
+        raise ValueError(
+            f"--{stray[0].replace('_', '-')} does not apply to --model {arguments.model}"
+        )
+    options |= {n: given[n] for n in ("seed", "threads") if given[n] is not None and kind.takes(n)}
+    data = _read(arguments, arguments.file)
     _describe(data)
     rule = _rule(arguments, _usual_rule(data))
 
-    model: fl.Model
-    if arguments.model == "nmf":
-        if stray := [
-            name
-            for name in ("lr", "negatives", "weights", "liked")
-            if getattr(arguments, name) is not None
-        ]:
-            raise ValueError(f"--{stray[0]} does not apply to --model nmf, which fits the values")
+    if examples == "values":
         say(f"Fitting all {len(data):,} values")
-        model = fl.fit_nmf(data, **options)
-    elif arguments.model == "bce":
-        positives = _positives(data, rule)
-        labelled = len(positives) < len(data) and rule is not None
-        labels = data.binarize(_threshold(rule)) if labelled else positives
-        options.setdefault("negatives", 8)
-        model = fl.fit_bce(labels, **options)
+        training = data
     else:
-        fitter: Any = fl.fit_bpr if arguments.model == "bpr" else fl.fit_mlp
-        model = fitter(_positives(data, rule), **options)
-    # So that `evaluate` counts positives in the same way.
-    settings = model.settings | {"liked": rule} if model.settings else {}
-    model._from_parts(replace(model._parts, settings=settings)).save(arguments.out)
+        training = _positives(data, rule)
+    if examples == "labels":
+        options.setdefault("negatives", 8)
+        if len(training) < len(data):
+            training = data.binarize(_threshold(rule))
+    model = kind.fit(training, **options)
+    model.with_notes(liked=rule).save(arguments.out)  # so that `evaluate` counts positives alike
     say(f"Saved {model!r} to {arguments.out}")
 
 
@@ -64,10 +64,10 @@ def recommend(arguments: Namespace) -> None:
     writer_for(arguments.out or "")
     model = fl.load(arguments.model)
     top = model.recommend(
-        _typed(arguments.users, model._seen.users),
+        _typed(arguments.users, model.seen.users),
         arguments.k,
-        candidates=_typed(arguments.candidates, model._seen.items),
-        exclude=_typed(arguments.exclude, model._seen.items),
+        candidates=_typed(arguments.candidates, model.seen.items),
+        exclude=_typed(arguments.exclude, model.seen.items),
         exclude_seen=not arguments.include_seen,
         unknown=arguments.unknown,
         threads=arguments.threads,
@@ -79,11 +79,11 @@ def evaluate(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.model, arguments.file)
     writer_for(arguments.out or "")
     model = fl.load(arguments.model)
-    kinds = model._seen.users.kind, model._seen.items.kind
+    kinds = model.seen.users.kind, model.seen.items.kind
     arguments.ids = arguments.ids or kinds
-    data = fl.read(arguments.file, **_read_options(arguments))
+    data = _read(arguments, arguments.file)
     _describe(data)
-    rule = _rule(arguments, model.settings.get("liked", _usual_rule(data)))
+    rule = _rule(arguments, model.state.settings.get("liked", _usual_rule(data)))
     options = {"exclude_seen": not arguments.include_seen, "threads": arguments.threads}
     ranking = arguments.metrics and [name for name in arguments.metrics if name != "rmse"]
     figures: dict[str, float] = {}
@@ -100,7 +100,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def grid(arguments: Namespace) -> None:
     plan = load_grid(arguments.preset, arguments.config, arguments.protocol)
-    data = load_data(arguments.data, **_read_options(arguments))
+    data = load_data(arguments.data, partial(_read, arguments))
     _report_skipped(data)
     findings, folder = complete(
         plan, data, arguments.out, arguments.jobs, arguments.scheduler, None
@@ -112,8 +112,11 @@ def grid(arguments: Namespace) -> None:
 COMMANDS = {"fit": fit, "recommend": recommend, "evaluate": evaluate, "grid": grid}
 
 
-def _read_options(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in READ_OPTIONS}
+def _read(arguments: Namespace, path: PathLike) -> fl.Interactions:
+    options = {name: getattr(arguments, name) for name in READ_OPTIONS}
+    if arguments.event_weights:  # each word of the option gave a dict
+        options["event_weights"] = reduce(or_, arguments.event_weights)
+    return fl.read(path, **options)
 
 
 def _describe(data: fl.Interactions) -> None:
@@ -138,21 +141,20 @@ def _usual_rule(data: fl.Interactions) -> str | None:
     return OWN_MEAN if data.kind == "rating" else None
 
 
-def _rule(arguments: Namespace, default: Any) -> Any:
-    """A threshold, OWN_MEAN, or None for every value above 0."""
+def _rule(arguments: Namespace, default: Rule) -> Rule:
     if arguments.all:
         return None
     return default if arguments.liked is None else arguments.liked
 
 
-def _threshold(rule: Any) -> float | None:
-    return None if rule == OWN_MEAN else rule
+def _threshold(rule: Rule) -> float | None:
+    return None if isinstance(rule, str) else rule
 
 
-def _positives(data: fl.Interactions, rule: Any, model: fl.Model | None = None) -> fl.Interactions:
+def _positives(data: fl.Interactions, rule: Rule, model: fl.Model | None = None) -> fl.Interactions:
     kept = data if rule is None else data.liked(_threshold(rule))
     if model is not None:
-        kept = model._seen.match(kept)
+        kept = model.seen.match(kept)
     if rule is None:
         counted = "every value above 0" if "value" in data.columns else "every pair"
     else:
@@ -162,7 +164,7 @@ def _positives(data: fl.Interactions, rule: Any, model: fl.Model | None = None) 
     return kept
 
 
-def _typed(words: list[str] | None, ids: Ids) -> list[Any] | None:
+def _typed(words: list[str] | None, ids: Ids) -> list[str] | list[int] | None:
     """Ids from the command line, in the model's type."""
     if words is None or ids.kind == "text":
         return words

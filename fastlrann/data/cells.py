@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastlrann._dispatch import kernels
-from fastlrann._threads import slices
-from fastlrann.errors import BadRowError
+from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.errors import BadRowError
+from fastlrann.runtime.threads import slices
 
 _CELLS_AT_ONCE = 2**16
 

@@ -7,13 +7,13 @@ from functools import reduce
 
 import numpy as np
 
-from fastlrann._checks import one_of
 from fastlrann.data.events import REPEATS, Events, ones
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions, judge
 from fastlrann.data.kinds import Meaning
 from fastlrann.data.pairs import Pairs, pair_keys
 from fastlrann.data.ratings import added
+from fastlrann.runtime.checks import one_of
 
 
 def concat(parts: Iterable[InteractionsLike], *, repeats: str | None = None) -> Interactions:

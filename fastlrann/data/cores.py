@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastlrann._dispatch import kernels
 from fastlrann.data.events import Events
 from fastlrann.data.pairs import Pairs
+from fastlrann.runtime.dispatch import kernels
 
 
 def core(

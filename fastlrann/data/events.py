@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlrann._checks import read_only
-from fastlrann._dispatch import kernels
 from fastlrann.data.values import finite, narrowed
+from fastlrann.runtime.checks import read_only
+from fastlrann.runtime.dispatch import kernels
 
 REPEATS = ("last", "first", "sum", "mean", "max", "error")
 

@@ -2,21 +2,21 @@
 
 import threading
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
-from fastlrann._checks import read_only
-from fastlrann.errors import UnknownIdError
+from fastlrann.runtime.checks import read_only
+from fastlrann.runtime.errors import UnknownIdError
 
-IdsLike = int | str | np.integer | Iterable[int] | Iterable[str] | np.ndarray  # one id or several
+IdsLike = int | str | np.integer | Iterable[int | str] | np.ndarray  # one id or several
 
 _index_lock = threading.Lock()  # pandas builds its hash tables lazily, and not thread-safely
 
 
-def id_array(ids: Any, side: str) -> np.ndarray:
+def id_array(ids: object, side: str) -> np.ndarray:
     """One id or many, as 64-bit integers or as an object array of text."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         ids = [ids]
@@ -66,7 +66,7 @@ class Ids:
         return ids
 
     @classmethod
-    def checked(cls, values: Any, side: str) -> Self:
+    def checked(cls, values: object, side: str) -> Self:
         ids = cls(id_array(values, side).copy(), side)
         if not ids.index.is_unique:
             repeated = ids.values[ids.index.duplicated()].item(0)
@@ -76,7 +76,7 @@ class Ids:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Ids, (self.values, self.side)
 
     @property
@@ -99,7 +99,7 @@ class Ids:
                 self._index = index
         return self._index
 
-    def find(self, ids: Any) -> np.ndarray:
+    def find(self, ids: IdsLike) -> np.ndarray:
         """The row of each id, or -1. Ids of the other type are refused, as none could match."""
         if ids is self.values:
             return np.arange(len(self), dtype=np.int32)
@@ -117,7 +117,7 @@ class Ids:
         rows = self.index.get_indexer(pd.Index(wanted, dtype=wanted.dtype))
         return rows.astype(np.int32)
 
-    def rows(self, ids: Any, remedy: str = "") -> np.ndarray:
+    def rows(self, ids: IdsLike, remedy: str = "") -> np.ndarray:
         """The row of each id, all of which must be known."""
         if isinstance(ids, str | int | np.integer) and not isinstance(ids, bool):
             try:  # a single id skips the set-up of a bulk look-up, which costs more than ranking

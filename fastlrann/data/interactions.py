@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fastlrann._checks import as_seed, number, one_of, whole
-from fastlrann._limits import check_size
 from fastlrann.data import splits
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.cores import core
@@ -23,6 +21,8 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.data.ratings import RatingTotals, at_or_above, means_for_batch, refuse_unrated_marks
 from fastlrann.data.tables import EventWeights, Log, TableOptions, read_table, warn_of_skipped_rows
 from fastlrann.data.times import Moment, as_moment
+from fastlrann.runtime.checks import as_seed, number, one_of, whole
+from fastlrann.runtime.limits import check_size
 
 Cut = float | np.ndarray | None  # one time, one for each user, or no limit
 
@@ -256,8 +256,8 @@ class Interactions:
             return self._cut(splits.time_cut(self._event_times("by='time'"), size))
         if by == "last":
             if self.events.times is None:
-                train, test = self._timed_by_row(True).split(size, by="last")
-                return train._timed_by_row(False), test._timed_by_row(False)
+                train, test = self.timed_by_row(True).split(size, by="last")
+                return train.timed_by_row(False), test.timed_by_row(False)
             users, times = self.events.users, self.events.times
             return self._cut(splits.user_cuts(users, times, size, len(self.users)))
         order = splits.shuffled(len(self), as_seed(seed))
@@ -320,7 +320,7 @@ class Interactions:
             times = self._event_times("since= or until=")
             start = None if since is None else as_moment("since", since, times)
             end = None if until is None else as_moment("until", until, times)
-            data = replace(self._during(start, end), labelled_totals=self.labelled_totals)
+            data = replace(self.during(start, end), labelled_totals=self.labelled_totals)
         pairs = data.merged
         if users is not None:
             pairs = pairs.take(np.isin(pairs.users, self.users.find(users)))
@@ -429,16 +429,16 @@ class Interactions:
             raise ValueError(f"{option} needs a time column; name one with time= when reading")
         return self.events.times
 
-    def _timed_by_row(self, timed: bool) -> "Interactions":
+    def timed_by_row(self, timed: bool) -> "Interactions":
         if self.verdict:
-            return judge(replace(self.verdict, ratings=self.verdict.ratings._timed_by_row(timed)))
+            return judge(replace(self.verdict, ratings=self.verdict.ratings.timed_by_row(timed)))
         times = np.arange(len(self.events)) if timed else None
         return replace(self, events=replace(self.events, times=times))
 
-    def _during(self, start: Cut, end: Cut, *, own_means: bool = False) -> "Interactions":
+    def during(self, start: Cut, end: Cut, *, own_means: bool = False) -> "Interactions":
         """The events from `start` up to `end`. Labels are made anew from that time's ratings."""
         if verdict := self.verdict:
-            ratings = verdict.ratings._during(start, end, own_means=own_means)
+            ratings = verdict.ratings.during(start, end, own_means=own_means)
             means = ratings.means if own_means else verdict.means
             return judge(replace(verdict, ratings=ratings, means=means))
         times, kept = self._event_times("a cut"), np.ones(len(self.events), bool)
@@ -449,7 +449,7 @@ class Interactions:
         return replace(self, events=self.events.take(kept), disliked=disliked, labelled_totals=None)
 
     def _cut(self, cut: Cut, end: Cut = None) -> tuple["Interactions", "Interactions"]:
-        return _as_parts(self._during(None, cut, own_means=True), self._during(cut, end))
+        return _as_parts(self.during(None, cut, own_means=True), self.during(cut, end))
 
     def _hold_out(self, test: np.ndarray) -> tuple["Interactions", "Interactions"]:
         return _as_parts(self.select(~test), replace(self.select(test), labelled_totals=None))

@@ -5,8 +5,8 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from fastlrann._limits import RAW_IDS_REMEDY, check_size, require_memory
 from fastlrann.data.events import Events
+from fastlrann.runtime.limits import RAW_IDS_REMEDY, check_size, require_memory
 
 Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
 

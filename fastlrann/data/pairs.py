@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fastlrann._threads import parallel_map, slices
+from fastlrann.runtime.threads import parallel_map, slices
 
 _SORTED_AT_ONCE = 2**19
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from fastlrann._dispatch import kernels
 from fastlrann.data.events import Events
+from fastlrann.runtime.dispatch import kernels
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids
-from fastlrann.data.interactions import Interactions, as_interactions
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.ratings import RatingTotals, added
 
@@ -35,7 +34,7 @@ class Seen:
     def of_positives(cls, data: Interactions, threads: int = 1) -> "Seen":
         return cls.of(data, data.positives(threads))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Pickle it without the caches."""
         return Seen, (self.users, self.items, self.trained, self.dropped, self.ratings)
 
@@ -67,7 +66,9 @@ class Seen:
         return pairs if values is None else pairs.where(compare_with_zero(values, 0))
 
     def match(
-        self, table: Any, read: Callable[[Any], Interactions] = as_interactions
+        self,
+        table: InteractionsLike,
+        read: Callable[[InteractionsLike], Interactions] = as_interactions,
     ) -> Interactions:
         """Read a table that is to be matched with these ids."""
         data = read(table).judged_by(self.users, self.ratings)

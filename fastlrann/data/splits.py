@@ -5,8 +5,8 @@ from numbers import Integral
 
 import numpy as np
 
-from fastlrann._checks import positive
 from fastlrann.data.pairs import starts_of
+from fastlrann.runtime.checks import positive
 
 SPLITS = ("random", "user", "time", "last")
 

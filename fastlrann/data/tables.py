@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from fastlrann._checks import number, one_of
-from fastlrann._limits import check_size
 from fastlrann.data.cells import Coded, Column, as_text, coded_text
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.events import REPEATS, Events, ones
@@ -19,7 +17,9 @@ from fastlrann.data.matrices import Matrix, matrix_events
 from fastlrann.data.names import ROLES, plain
 from fastlrann.data.times import as_times, numbered_days
 from fastlrann.data.values import as_values, narrowed
-from fastlrann.errors import BadRowError, SkippedRowsWarning
+from fastlrann.runtime.checks import number, one_of
+from fastlrann.runtime.errors import BadRowError, SkippedRowsWarning
+from fastlrann.runtime.limits import check_size
 
 NO_USER, NO_ITEM = "no user id", "no item id"
 EventWeights = Mapping[str, float] | Mapping[int, float]

@@ -3,7 +3,7 @@
 import re
 import warnings
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from numbers import Real
 
 import numpy as np
@@ -14,9 +14,11 @@ from pandas.tseries.api import guess_datetime_format
 
 from fastlrann.data.cells import Coded, Column, as_text, coded_text, matching
 from fastlrann.data.values import NUMBER, finite
-from fastlrann.errors import BadRowError
+from fastlrann.runtime.checks import positive
+from fastlrann.runtime.errors import BadRowError
 
 Moment = float | str | date | np.datetime64
+Span = float | str | timedelta | np.timedelta64
 ISO_TYPES = pa.timestamp("us"), pa.timestamp("us", "UTC")
 
 _SERIAL_1970, _SERIAL_2100 = 25569, 73051  # how spreadsheets number the first days of these years
@@ -56,7 +58,7 @@ def numbered_days(times: np.ndarray) -> np.ndarray:
         return np.round((times - _SERIAL_1970) * 86400.0, 3)
     rows, days = pd.factorize(times)
     dates = pd.to_datetime(
-        pd.Series(days.astype(np.int64)), format="%Y%m%d", errors="coerce", utc=True
+        pd.Series(days.astype(np.int64).astype(str)), format="%Y%m%d", errors="coerce", utc=True
     )
     valid = dates.notna().all() and days.min() >= 19000101 and not np.any(days % 1)
     return _seconds(dates)[rows] if valid else times
@@ -81,6 +83,23 @@ def as_moment(name: str, moment: Moment, times: np.ndarray) -> float:
             f"{name} must be a number or a date such as '2024-01-31', not {moment!r}"
         ) from None
     return seconds * ticks_per_second(name, times)
+
+
+def as_span(name: str, span: Span, times: np.ndarray) -> float:
+    """A length of time that the caller gave, on the scale of these times."""
+    if isinstance(span, str) and NUMBER.fullmatch(span):
+        return positive(name, float(span))
+    if not isinstance(span, str | timedelta | np.timedelta64):
+        return positive(name, span)
+    try:
+        # pandas wants a capital for days and weeks alone.
+        text = re.sub(r"(?<=[\d ])[dw]\b", lambda unit: unit[0].upper(), str(span))
+        seconds = pd.Timedelta(text if isinstance(span, str) else span).total_seconds()
+    except ValueError:
+        raise ValueError(
+            f"{name} must be a number or a length such as '7D', not {span!r}"
+        ) from None
+    return positive(name, seconds) * ticks_per_second(name, times)
 
 
 def ticks_per_second(name: str, times: np.ndarray) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fastlrann.data.cells import Coded, Column, as_text, coded_text, matching
-from fastlrann.errors import BadRowError
+from fastlrann.runtime.errors import BadRowError
 
 NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 

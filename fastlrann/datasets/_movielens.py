@@ -10,10 +10,10 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from fastlrann._checks import one_of
 from fastlrann.data.interactions import Interactions
 from fastlrann.io.files import atomic_write
 from fastlrann.io.reading import read
+from fastlrann.runtime.checks import one_of
 
 URL = "https://files.grouplens.org/datasets/movielens"
 MOVIELENS = {
@@ -31,6 +31,15 @@ def movielens(name: str = "ml-latest-small") -> Interactions:
 
     It comes from the folder that `FASTLRANN_DATA` names, if it is there. Otherwise it is downloaded
     once into `FASTLRANN_CACHE`, or the system's cache folder. GroupLens's terms of use apply.
+
+    Parameters
+    ----------
+    name : str
+
+    Examples
+    --------
+    >>> fl.datasets.movielens("ml-latest-small").shape  # doctest: +SKIP
+    (610, 9724)
     """
     member = f"{name}/{MOVIELENS[one_of('the data set', name, MOVIELENS)]}"
     folder = os.environ.get("FASTLRANN_DATA")

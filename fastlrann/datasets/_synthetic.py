@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fastlrann._checks import as_seed, whole
-from fastlrann._limits import check_size, require_memory
-from fastlrann._threads import parallel_map, slices, thread_count
 from fastlrann.data.events import Events
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.kinds import Meaning
 from fastlrann.data.pairs import starts_of
+from fastlrann.runtime.checks import as_seed, whole
+from fastlrann.runtime.limits import check_size, require_memory
+from fastlrann.runtime.threads import parallel_map, slices, thread_count
 
 _TOPICS = 16
 _TAIL = 3  # an item's popularity falls with its rank to the power 1 / _TAIL - 1
@@ -23,6 +23,16 @@ def synthetic(
 
     Each item belongs to one of 16 topics and each user has a mixture of them, so both the choices
     and the ratings are of low rank. Activity is log-normal and popularity follows a power law.
+
+    Parameters
+    ----------
+    users, items, interactions : int
+    seed : int
+
+    Examples
+    --------
+    >>> fl.datasets.synthetic(50, 40, 500)
+    <Interactions (synthetic): 50 users, 40 items, 500 ratings>
     """
     users, items = whole("users", users), whole("items", items)
     interactions = whole("interactions", interactions, 1, users * items)

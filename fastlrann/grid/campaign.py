@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
-from fastlrann._progress import progress_bar
-from fastlrann.grid.config import Grid
 from fastlrann.grid.folder import Folder
-from fastlrann.grid.protocol import Splits
-from fastlrann.grid.runs import Run, covariance_runs, fit, search_runs
-from fastlrann.grid.selection import Outcome, select
+from fastlrann.grid.outcomes import Outcome
+from fastlrann.grid.plan import Grid, Record, Run
+from fastlrann.grid.plugins import analysis_named, protocol_named
+from fastlrann.grid.runs import cost, fit, search_runs
 from fastlrann.grid.workers import Workers
+from fastlrann.models.base import Model
+from fastlrann.runtime.progress import progress_bar
+from fastlrann.selection.splits import Splits
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left{postfix}"
 _ATTEMPTS = 3  # in a row without a finished run, before a dying worker ends the command
@@ -28,17 +29,18 @@ class Campaign:
 
     def __post_init__(self) -> None:
         self.handle = self.workers.share(replace(self.splits))  # without the views cached so far
-        self.search = search_runs(self.grid)
+        self.search, self.protocol = search_runs(self.grid), protocol_named(self.grid.protocol)
         self.pretrained: str | None = None
-        self.records: dict[str, Any] = {}
+        self.records: dict[str, Record] = {}
 
     def run(self, progress: bool | None) -> list[Outcome]:
         grid = self.grid
-        runs = self.search + covariance_runs(grid, self.splits)
+        analyses = map(analysis_named, grid.analyses)
+        runs = self.search + [run for each in analyses for run in each.runs(grid, self.splits)]
         first = [run for run in self.search if run.name == grid.baseline]
         stages = [first, runs] if any(run.pretrained for run in runs) else [runs]
         self._finish("grid", stages, progress)
-        if grid.protocol == "validation":
+        if self.protocol.searched_on == "validation":
             names = dict.fromkeys(candidate.name for candidate in grid.candidates)
             tests = [run for name in names for run in self._tests(name)]
             self._finish("test", [tests], progress)
@@ -48,7 +50,7 @@ class Campaign:
     def _tests(self, name: str) -> list[Run]:
         """A row's runs at its selected settings, or at its only ones if it was not searched."""
         if searched := [run for run in self.search if run.name == name]:
-            chosen = select(self.grid.protocol, self._outcomes(searched))
+            chosen = self.protocol.select(self._outcomes(searched))
             return [replace(run, stage="test") for run in chosen]
         fixed = next(c for c in self.grid.candidates if c.name == name)
         return [Run("test", name, fixed.model, fixed.settings, seed) for seed in fixed.seeds]
@@ -60,7 +62,7 @@ class Campaign:
         """The last stage lists all runs, those of the earlier ones included."""
         runs = stages[-1]
         self.records |= {run.key: record for run in runs if (record := self.folder.read(run))}
-        costs = {run.key: run.cost(self.splits) for run in runs if run.key not in self.records}
+        costs = {run.key: cost(run, self.splits) for run in runs if run.key not in self.records}
         if not costs:
             return
         with progress_bar(
@@ -93,7 +95,7 @@ class Campaign:
                         "run the command again with fewer --jobs"
                     ) from error
 
-    def _pretrain(self) -> Any:
+    def _pretrain(self) -> Model:
         baseline = self.grid.baseline or ""
         best = self._tests(baseline)
         if not best:

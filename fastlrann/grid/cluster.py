@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import joblib
 
 from fastlrann.grid import workers
-from fastlrann.grid.runs import Record, Run
+from fastlrann.grid.plan import Record, Run
 
 try:
-    from distributed import Client, KilledWorker, WorkerPlugin
+    from distributed import Client, KilledWorker, Worker, WorkerPlugin
 except ImportError as error:
     raise ImportError('--scheduler needs Dask: pip install ".[dask]"') from error
 
@@ -18,13 +17,13 @@ except ImportError as error:
 class _Parcel(WorkerPlugin):
     """The scheduler hands this to every worker, late ones too. Scattered data dies with one."""
 
-    def __init__(self, handle: str, value: Any) -> None:
+    def __init__(self, handle: str, value: object) -> None:
         self.name, self.value = handle, value
 
-    def setup(self, worker: Any) -> None:
+    def setup(self, worker: Worker) -> None:
         workers.SHARED[self.name] = self.value
 
-    def teardown(self, worker: Any) -> None:
+    def teardown(self, worker: Worker) -> None:
         workers.SHARED.pop(self.name, None)
 
 
@@ -40,7 +39,7 @@ class ClusterWorkers(workers.Workers):
                 f"no Dask scheduler answers at {address}; start one with `dask scheduler`"
             ) from error
 
-    def _send(self, handle: str, value: Any) -> None:
+    def _send(self, handle: str, value: object) -> None:
         self.client.register_plugin(_Parcel(handle, value))
 
     def results(self, runs: list[Run], handles: tuple[str, str | None], k: int) -> Iterator[Record]:

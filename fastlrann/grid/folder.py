@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fastlrann.grid.runs import Record, Run
+from fastlrann.grid.plan import Record, Run
 from fastlrann.io.files import PARTIAL_SUFFIX, atomic_write
 
 FORMAT, VERSION = "fastlrann grid", 1
@@ -35,7 +34,7 @@ class Folder:
 
 
 @contextmanager
-def open_folder(path: Path, identity: dict[str, Any]) -> Iterator[Folder]:
+def open_folder(path: Path, identity: Record) -> Iterator[Folder]:
     """Hold the folder's lock, which the system frees however this process ends."""
     path.mkdir(parents=True, exist_ok=True)
     _check(path, identity)  # before the lock file lands in someone else's folder
@@ -55,7 +54,7 @@ def open_folder(path: Path, identity: dict[str, Any]) -> Iterator[Folder]:
         yield Folder(path)
 
 
-def _check(path: Path, identity: dict[str, Any]) -> bool:
+def _check(path: Path, identity: Record) -> bool:
     """Whether the folder already holds this grid. Raises if it holds anything else."""
     if not (path / _MANIFEST).exists():
         if any(not entry.name.startswith(".") for entry in path.iterdir()):
@@ -78,6 +77,6 @@ def _check(path: Path, identity: dict[str, Any]) -> bool:
     return True
 
 
-def _write_json(path: Path, content: dict[str, Any]) -> None:
+def _write_json(path: Path, content: Record) -> None:
     with atomic_write(path) as file:
         file.write(json.dumps(content).encode())

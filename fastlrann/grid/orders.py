@@ -1,21 +1,19 @@
 """NMF's constraints as a grid's file spells them."""
 
-from typing import Any
-
 import numpy as np
 
-from fastlrann._checks import whole
 from fastlrann.data.interactions import Interactions
-from fastlrann.nmf.constraints import AtLeast, ascending, descending
+from fastlrann.models.nmf.constraints import AtLeast, ascending, descending
+from fastlrann.runtime.checks import whole
 
 
-def read_order(entries: Any, train: Interactions, side: str) -> list[AtLeast]:
+def read_order(entries: object, train: Interactions, side: str) -> list[AtLeast]:
     pairs = train.merged
     ids, rows = (train.user_ids, pairs.users) if side == "user" else (train.item_ids, pairs.items)
     order = []
-    for entry in entries if isinstance(entries, list) else [entries]:
-        keys = sorted(set(entry) - {"ratio"}) if isinstance(entry, dict) else []
-        ratio = entry.get("ratio", 1.0) if keys else 1.0
+    for given in entries if isinstance(entries, list) else [entries]:
+        entry = given if isinstance(given, dict) else {}
+        keys, ratio = sorted(set(entry) - {"ratio"}), entry.get("ratio", 1.0)
         if keys == ["a", "b"]:
             order.append(AtLeast(entry["a"], entry["b"], ratio))
         elif keys in (["descending"], ["ascending"]) and isinstance(entry[keys[0]], list):
@@ -27,6 +25,6 @@ def read_order(entries: Any, train: Interactions, side: str) -> list[AtLeast]:
             raise ValueError(
                 f"each entry of {side}_order must be {{a = .., b = ..}}, {{descending = [..]}}, "
                 f"{{ascending = [..]}} or {{most_popular = ..}}, with an optional ratio, "
-                f"not {entry!r}"
+                f"not {given!r}"
             )
     return order

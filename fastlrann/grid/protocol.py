@@ -1,96 +1,97 @@
-"""How each protocol splits the data, and what it measures."""
+"""What the grid asks of a protocol and of an analysis. Its clients may bring their own."""
 
-import hashlib
-import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from fastlrann.data.interactions import Interactions
-from fastlrann.data.kinds import Meaning
-from fastlrann.data.seen import Seen
-from fastlrann.data.splits import last_overall, shuffled
-from fastlrann.evaluation import HeldOut
+from fastlrann.grid.outcomes import Outcome, Outcomes, curves
+from fastlrann.grid.plan import Candidate, Grid, Record, Run
+from fastlrann.selection.splits import Splits
 
-SPLIT_SEED = 42
-PAPER_METRICS = ("mean_rr", "precision", "auc")
-TEST_METRICS = ("ndcg", "precision", "recall", "mean_rr", "auc")
-TRAIN, VALIDATION, TEST = range(3)
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-def fingerprint(data: Interactions) -> str:
-    digest = hashlib.sha256(
-        json.dumps([data.kind, data.user_ids.tolist(), data.item_ids.tolist()]).encode()
-    )
-    pairs = data.merged
-    for column, dtype in ((pairs.users, "<i4"), (pairs.items, "<i4"), (pairs.values, "<f8")):
-        digest.update(np.ascontiguousarray(column, dtype).data)
-    return digest.hexdigest()
+class Protocol(ABC):
+    """How the data is split, how settings are selected, and what is reported."""
+
+    metric: ClassVar[str]  # the headline
+    searched_on: ClassVar[str]  # the part that the search measures: "validation" or "test"
+    per_seed_label: ClassVar[str]
+
+    @abstractmethod
+    def split(self, data: Interactions) -> Splits: ...
+
+    @abstractmethod
+    def references(self, seeds: list[int]) -> list[Candidate]:
+        """The rows that every grid gets. They have nothing to select, and so are only tested."""
+
+    @abstractmethod
+    def pooled(self, scores: np.ndarray, failures: int) -> np.ndarray | None:
+        """Each epoch's score, from those of the seeds. None rules the settings out."""
+
+    def leading_seed(self, scores: np.ndarray) -> int:
+        """Which seed's fit stands for its row."""
+        return 0
+
+    @abstractmethod
+    def per_seed(self, found: Outcomes, name: str) -> np.ndarray:
+        """A row's headline metric for each seed."""
+
+    @abstractmethod
+    def figures(self, found: Outcomes, name: str, selected: list[Run]) -> Record:
+        """A row of the summary."""
+
+    @abstractmethod
+    def notes(self, found: Outcomes) -> list[str]:
+        """How to read the summary."""
+
+    def criterion(self, run: Run) -> tuple[str, int]:
+        """The metric that selects, and the sign that makes higher better."""
+        return ("rmse", -1) if run.learns_from == "values" else (self.metric, 1)
+
+    def select(self, outcomes: list[Outcome]) -> list[Run]:
+        """The best settings' runs, stopped at the best epoch. It is empty if all are ruled out."""
+        best, best_score = [], -np.inf
+        for _, members in groupby(outcomes, lambda outcome: outcome[0].settings):
+            group = list(members)
+            if not (finished := [outcome for outcome in group if "error" not in outcome[1]]):
+                continue
+            metric, sign = self.criterion(group[0][0])
+            scores = sign * curves(finished, metric)
+            pooled = self.pooled(scores, len(group) - len(finished))
+            if pooled is not None and pooled.max() > best_score:
+                epoch, best_score = int(pooled.argmax()), pooled.max()
+                first = self.leading_seed(scores[:, epoch])
+                in_order = finished[first:] + finished[:first]
+                best = [replace(run, epoch=epoch + 1) for run, _ in in_order]
+        return best
 
 
 @dataclass(frozen=True)
-class Splits:
-    """The data, with each interaction's part. Every model gets its own view of the same split."""
+class Section:
+    """An analysis's part of the report."""
 
-    protocol: str
-    data: Interactions
-    liked: np.ndarray
-    part: np.ndarray
+    title: str
+    text: str
+    table: pd.DataFrame
+    draw: "Callable[[], Figure]"
 
-    @classmethod
-    def of(cls, data: Interactions, protocol: str) -> "Splits":
-        liked = data.values > 0 if data.kind == "count" else data.binarize().values > 0
-        part = np.full(len(data), TRAIN, np.int8)
-        pool = np.flatnonzero(liked) if protocol == "paper" else np.arange(len(data))
-        part[pool[last_overall(shuffled(len(pool), SPLIT_SEED), 0.2)]] = TEST
-        rest = np.flatnonzero(part == TRAIN)
-        part[rest[last_overall(shuffled(len(rest), SPLIT_SEED + 1), 0.125)]] = VALIDATION
-        pairs, meaning = replace(data.merged, times=None), Meaning(data.kind)
-        return cls(protocol, Interactions(data.users, data.items, pairs, meaning), liked, part)
 
-    @property
-    def learnable(self) -> np.ndarray:
-        """The study has no validation set; under its protocol only NMF sets one aside."""
-        return self.part != TEST if self.protocol == "paper" else self.part == TRAIN
+class Analysis(ABC):
+    """Runs that a grid makes beside its comparison. Their stage is the analysis's name."""
 
-    def positives(self, which: np.ndarray | bool) -> Interactions:
-        chosen = self.data.select(self.liked & which)
-        return chosen.liked(chosen.values.min(initial=0)) if chosen.kind == "rating" else chosen
+    @abstractmethod
+    def runs(self, grid: Grid, splits: Splits) -> list[Run]: ...
 
-    def labels(self, which: np.ndarray | bool) -> Interactions:
-        labels = np.where(self.liked, np.float32(1), np.float32(-1))
-        return self.data.with_values(labels, "label").select(np.broadcast_to(which, len(self.data)))
+    @abstractmethod
+    def perform(self, run: Run, splits: Splits, threads: int) -> Record: ...
 
-    @cached_property
-    def train(self) -> Interactions:
-        return self.positives(self.learnable)
-
-    @cached_property
-    def train_labels(self) -> Interactions:
-        return self.train if self.liked.all() else self.labels(self.learnable)
-
-    @cached_property
-    def train_values(self) -> Interactions:
-        return self.data.select(self.part == TRAIN)
-
-    def _ranking(self, part: int, metrics: tuple[str, ...]) -> HeldOut:
-        """All models leave out the same items: the positives of the parts before this one."""
-        known = self.positives(self.part < part)
-        targets = self.positives(self.part == part)
-        return HeldOut(Seen.of_positives(known), targets, metrics, self.protocol != "paper")
-
-    def errors(self, part: int) -> HeldOut:
-        known = self.train_values
-        return HeldOut(Seen.of_positives(known), self.data.select(self.part == part), "rmse")
-
-    @cached_property
-    def search(self) -> HeldOut:
-        """What is measured after every epoch."""
-        if self.protocol == "paper":
-            return self._ranking(TEST, PAPER_METRICS)
-        return self._ranking(VALIDATION, ("ndcg",))
-
-    @cached_property
-    def test(self) -> HeldOut:
-        return self._ranking(TEST, TEST_METRICS)
+    @abstractmethod
+    def section(self, found: Outcomes) -> Section | None: ...

@@ -2,7 +2,6 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -12,24 +11,10 @@ from fastlrann.io.writing import write_csv
 
 
 def _notes(findings: Findings) -> list[str]:
-    grid = findings.grid
-    if findings.paper:
-        notes = [
-            "The paper's protocol selects on test data: each row is the best test mean_rr over all "
-            "seeds, settings and epochs, so it is optimistic. Training items stay in the ranking.",
-            "seed_mean and seed_sd describe each seed's own best mean_rr.",
-        ]
-    else:
-        notes = [
-            "Settings and epochs were selected on validation data, and the test set was scored "
-            "once, with seen items left out.",
-            "ndcg_low to ndcg_high is the 95% interval over seeds.",
-            f"gain and p_value compare NDCG with {grid.baseline}, by a paired t-test over users.",
-        ]
-    return [*notes, f"Top-k metrics are at k={grid.k}."]
+    return [*findings.protocol.notes(findings), f"Top-k metrics are at k={findings.grid.k}."]
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if pd.isna(value):
         return ""
     if not isinstance(value, float):
@@ -47,11 +32,8 @@ def terminal_text(findings: Findings) -> str:
     summary = _cells(findings.summary.set_index("name").rename_axis(None))
     summary = summary.drop(columns=["settings", "selected_on"], errors="ignore")
     blocks = [f"Data: {findings.data}", "\n".join(_notes(findings)), summary.to_string()]
-    if findings.correlations:
-        blocks += [
-            "Correlations of factors and covariances",
-            _cells(findings.table_1.T).to_string(),
-        ]
+    for section in findings.sections:
+        blocks += [section.title, _cells(section.table.T).to_string()]
     return "\n\n".join(blocks)
 
 
@@ -65,7 +47,7 @@ def write_report(findings: Findings, folder: Path) -> None:
             write_csv(frame.assign(data=findings.data.partition(":")[0]), file)
 
     records = [record for _, record in findings.outcomes]
-    searched: dict[str, dict[str, dict[Any, None]]] = {}
+    searched: dict[str, dict[str, dict[object, None]]] = {}
     for candidate in findings.grid.candidates:
         for key, value in shown_settings(candidate.settings).items():
             searched.setdefault(candidate.name, {}).setdefault(key, {})[value] = None
@@ -74,7 +56,7 @@ def write_report(findings: Findings, folder: Path) -> None:
         findings=findings,
         notes=_notes(findings),
         summary=_cells(findings.summary),
-        table_1=_cells(findings.table_1).reset_index(names=""),
+        sections=[(s, _cells(s.table).reset_index(names="")) for s in findings.sections],
         pictures=pictures(findings),
         searched=searched,
         failures=[(run, record["error"]) for run, record in findings.outcomes if "error" in record],

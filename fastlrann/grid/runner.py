@@ -4,35 +4,36 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from fastlrann import datasets
-from fastlrann._checks import whole
-from fastlrann._threads import thread_count, usable_cores
-from fastlrann.data.interactions import Interactions, as_interactions
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.grid.campaign import Campaign
-from fastlrann.grid.config import Grid, load_grid
+from fastlrann.grid.config import load_grid
 from fastlrann.grid.folder import open_folder
 from fastlrann.grid.orders import read_order
-from fastlrann.grid.protocol import Splits, fingerprint
+from fastlrann.grid.plan import Grid, typed_settings
+from fastlrann.grid.plugins import protocol_named
 from fastlrann.grid.report import write_report
 from fastlrann.grid.tables import Findings
 from fastlrann.grid.workers import Workers
 from fastlrann.io.files import PathLike
 from fastlrann.io.reading import read
-from fastlrann.nmf.cells import read_cells
+from fastlrann.models.nmf.cells import read_cells
+from fastlrann.runtime.checks import whole
+from fastlrann.runtime.threads import thread_count, usable_cores
+from fastlrann.selection.splits import Splits, fingerprint
 
 
 def run_grid(
-    data: Any = "synthetic",
+    data: PathLike | InteractionsLike = "synthetic",
     *,
     preset: str | None = None,
-    config: PathLike | Mapping[str, Any] | None = None,
+    config: PathLike | Mapping[str, object] | None = None,
     protocol: str | None = None,
     out: PathLike | None = None,
     jobs: int | None = None,
@@ -57,12 +58,21 @@ def run_grid(
     scheduler : str
         The address of a Dask scheduler to run on.
     progress : bool
+
+    Examples
+    --------
+    >>> data = fl.datasets.synthetic(50, 40, 800)
+    >>> results = run_grid(data, config={"seeds": 1, "bpr": {"epochs": 2}}, out="out", jobs=1)
+    >>> results.query("split == 'test'")["name"].tolist()
+    ['BPR', 'BPR, our defaults', 'Popularity']
     """
     grid = load_grid(preset, config, protocol)
     return complete(grid, load_data(data), out, jobs, scheduler, progress)[0].results
 
 
-def load_data(source: Any, **options: Any) -> Interactions:
+def load_data(
+    source: PathLike | InteractionsLike, reader: Callable[[PathLike], Interactions] = read
+) -> Interactions:
     if not isinstance(source, str | os.PathLike):
         return as_interactions(source)
     if source == "synthetic":
@@ -72,7 +82,7 @@ def load_data(source: Any, **options: Any) -> Interactions:
     if not Path(source).expanduser().exists():
         names = ", ".join(["synthetic", *datasets.MOVIELENS])
         raise FileNotFoundError(f"{source} is no file, and none of the names {names}")
-    return read(source, **options)
+    return reader(source)
 
 
 def complete(
@@ -84,7 +94,7 @@ def complete(
     progress: bool | None,
 ) -> tuple[Findings, Path]:
     jobs = thread_count(None) if jobs in (None, -1) else min(whole("jobs", jobs), usable_cores())
-    splits = Splits.of(data, grid.protocol)
+    splits = protocol_named(grid.protocol).split(data)
     _check_against_data(grid, splits)
     identity = {"data": fingerprint(data), "settings": grid.to_json()}
     if out is None:
@@ -108,7 +118,7 @@ def complete(
         users, items = data.shape
         size = f"{users:,} users, {items:,} items, {len(data):,} {data.kind}s"
         about = f"{data.name or 'your data'}: {size}"
-        findings = Findings(grid, about, str(identity["data"]), outcomes)
+        findings = Findings(grid, str(identity["data"]), outcomes, about)
         write_report(findings, path)
     return findings, path
 
@@ -119,11 +129,12 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
     checked = []
     for candidate in grid.candidates:
         settings = candidate.settings
-        pointwise = "bce" in (candidate.model, settings.get("loss"))
-        if pointwise and not settings.get("negatives") and splits.liked[splits.learnable].all():
+        examples = typed_settings(candidate.model, settings).learns_from
+        unsampled = examples == "labels" and not settings.get("negatives")
+        if unsampled and splits.liked[splits.learnable].all():
             raise ValueError(f"{candidate.name}: all labels are positive; set negatives = 8")
-        if candidate.model == "nmf" and candidate.name not in checked:
-            from fastlrann.nmf.graph import compile_order
+        if examples == "values" and candidate.name not in checked:
+            from fastlrann.models.nmf.graph import compile_order
 
             checked.append(candidate.name)
             read_cells(splits.data, "missing")

@@ -9,19 +9,19 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import joblib
 import psutil
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from fastlrann.grid.runs import Record, Run, perform
+from fastlrann.grid.plan import Record, Run
+from fastlrann.grid.runs import perform
 
-SHARED: dict[str, Any] = {}  # in this process, by handle
+SHARED: dict[str, object] = {}  # in this process, by handle
 
 
 @lru_cache(maxsize=2)
-def _mapped(path: str) -> Any:
+def _mapped(path: str) -> object:
     return joblib.load(path, mmap_mode="r")
 
 
@@ -55,14 +55,14 @@ class Workers:
         self.handles: list[str] = []
         shutil.rmtree(scratch, ignore_errors=True)  # left by a command that was killed
 
-    def share(self, value: Any) -> str:
+    def share(self, value: object) -> str:
         handle = str(self.scratch / f"{secrets.token_hex(8)}.joblib")
         SHARED[handle] = value
         self.handles.append(handle)
         self._send(handle, value)
         return handle
 
-    def _send(self, handle: str, value: Any) -> None:
+    def _send(self, handle: str, value: object) -> None:
         if self.jobs > 1:
             self.scratch.mkdir(exist_ok=True)
             joblib.dump(value, handle)
@@ -79,6 +79,6 @@ class Workers:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 
-def dispatch(jobs: int, runs: list[Run], *arguments: Any) -> Iterator[Record]:
+def dispatch(jobs: int, runs: list[Run], *arguments: object) -> Iterator[Record]:
     parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
     return parallel(joblib.delayed(_work)(run, *arguments) for run in runs)

@@ -16,8 +16,8 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from fastlrann._limits import require_memory
-from fastlrann._threads import slices
+from fastlrann.runtime.limits import require_memory
+from fastlrann.runtime.threads import slices
 
 Content = bytes | bytearray | mmap.mmap
 MEMORY_PER_BYTE = 4  # the text, and the arrays that are made from it

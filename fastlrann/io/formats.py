@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from fastlrann._limits import check_size, require_memory
 from fastlrann.data.columns import SAMPLE_ROWS
 from fastlrann.data.frames import Frame, arrow_table
 from fastlrann.data.tables import Table, TableOptions
 from fastlrann.io.content import Content, as_utf8
+from fastlrann.runtime.limits import check_size, require_memory
 
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?((?:\s*(?:#|//).*+)*+)\s*(\[\s*)?\{\s*"')

@@ -11,7 +11,6 @@ from fastlrann.data.cells import Coded, coded_text, matching, text_series
 from fastlrann.data.columns import is_figure
 from fastlrann.data.names import ROLES, is_id_name, plain, roles_in
 from fastlrann.data.tables import Log, Table, TableOptions, read_table
-from fastlrann.errors import BadRowError
 from fastlrann.io.content import Content, as_utf8
 from fastlrann.io.header import SEPARATORS, Dialect
 from fastlrann.io.quotes import cells_that_span_lines
@@ -22,6 +21,7 @@ from fastlrann.io.text_file import (
     sample_of,
     text_start,
 )
+from fastlrann.runtime.errors import BadRowError
 
 _EMPTY = r"(?i)|na|n/a|nan|null|\\n"
 _ZERO = r"0+([.,]0*)?|(?i:false)"

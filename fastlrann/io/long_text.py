@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastlrann._threads import Crew, thread_count
 from fastlrann.data.cells import CellNumbering, Coded, Column, clocks_apart
 from fastlrann.data.columns import choose_columns, is_figure
 from fastlrann.data.tables import Log, Table, TableOptions, read_table
 from fastlrann.data.times import ISO_TYPES, cast_numbers
-from fastlrann.errors import BadRowError
 from fastlrann.io.content import Content
 from fastlrann.io.header import Header
 from fastlrann.io.quotes import cells_that_span_lines, may_span_lines
 from fastlrann.io.text_file import TextFile, TextOptions, pieces_of
+from fastlrann.runtime.errors import BadRowError
+from fastlrann.runtime.threads import Crew, thread_count
 
 _WIDE = "if it has a column for each item, say layout='wide'"
 _LISTS = "if each line lists one user's items, say layout='lists'"

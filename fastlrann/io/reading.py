@@ -10,7 +10,6 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from fastlrann._checks import one_of
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.frames import as_pandas, frame_table
 from fastlrann.data.interactions import Interactions
@@ -22,13 +21,14 @@ from fastlrann.data.tables import (
     read_table,
     warn_of_skipped_rows,
 )
-from fastlrann.errors import BadRowError
 from fastlrann.io import formats
 from fastlrann.io.content import Content, content_of, transcoded
 from fastlrann.io.files import PathLike
 from fastlrann.io.layouts import read_lists, read_wide
 from fastlrann.io.long_text import read_long_text
 from fastlrann.io.text_file import TextOptions
+from fastlrann.runtime.checks import one_of
+from fastlrann.runtime.errors import BadRowError
 
 IdKind = str | type[int] | type[str] | None
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from fastlrann._checks import flag, one_of
 from fastlrann.data.columns import ColumnName
 from fastlrann.io.content import Content, as_utf8
 from fastlrann.io.header import SEPARATORS, Dialect, find_header
+from fastlrann.runtime.checks import flag, one_of
 
 LAYOUTS = ("long", "wide", "lists")
 LINE_END = re.compile(rb"\r\n?|\n")

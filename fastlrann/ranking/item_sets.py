@@ -1,26 +1,30 @@
 """Read `candidates=` and `exclude=`: one list of items for all, or one for each user."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from fastlrann.data.frames import is_frame
-from fastlrann.data.ids import Ids
-from fastlrann.data.interactions import Interactions
+from fastlrann.data.ids import Ids, IdsLike, id_array
+from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 
+ItemSets: TypeAlias = IdsLike | Mapping[int, IdsLike] | Mapping[str, IdsLike] | InteractionsLike
 
-def item_sets(given: Any, seen: Seen, asked: np.ndarray, *, strict: bool) -> np.ndarray | Pairs:
+
+def item_sets(
+    given: ItemSets, seen: Seen, asked: np.ndarray, *, strict: bool
+) -> np.ndarray | Pairs:
     """Sorted item rows, or Pairs with a row for each `asked` user id.
 
     An item that the model lacks is an error if `strict`, and is otherwise left out.
     """
     look_up = seen.items.rows if strict else seen.items.find
     if isinstance(given, Mapping):
-        users = Ids.checked(list(given), "user")
+        users = Ids.checked(list(given), seen.users.side)
         lists = [look_up(items) for items in given.values()]
         rows = np.repeat(np.arange(len(lists)), [len(items) for items in lists])
         cols = np.concatenate([np.empty(0, np.int32), *lists])
@@ -34,7 +38,7 @@ def item_sets(given: Any, seen: Seen, asked: np.ndarray, *, strict: bool) -> np.
         if strict:
             seen.items.rows(table.item_ids[np.unique(events.items[cols < 0])])
     else:
-        cols = np.unique(look_up(given))
+        cols = np.unique(look_up(id_array(given, "item")))
         return cols[cols >= 0]
     if not len(users):
         return Pairs.empty((len(asked), len(seen.items)))

@@ -1,17 +1,14 @@
 """Ranked lists under the caller's ids."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from fastlrann._dispatch import kernels
-from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
-from fastlrann.ranking.item_sets import item_sets
+from fastlrann.ranking.query import Query
 from fastlrann.ranking.scan import rank
-from fastlrann.ranking.scorers import DotScorer, Scorer
+from fastlrann.ranking.scorers import Scorer
+from fastlrann.runtime.dispatch import kernels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,42 +44,14 @@ def flatten(
 
 
 def best_items(
-    scorer: Scorer,
-    seen: Seen,
-    asked: np.ndarray,
-    rows: np.ndarray,
-    k: int,
-    hidden: Pairs,
-    candidates: Any,
-    exclude: Any,
-    threads: int,
+    scorer: Scorer, for_strangers: Scorer | None, query: Query, k: int, threads: int
 ) -> np.ndarray:
-    """The best entries for users with these ids and rows. Row -1 ranks by popularity."""
-    if candidates is not None:
-        candidates = item_sets(candidates, seen, asked, strict=True)
-    hidden_rows = rows
-    strangers = rows < 0
-    has_strangers = np.count_nonzero(strangers) > 0
-    if exclude is not None or has_strangers:
-        hidden, hidden_rows = hidden.take(rows), np.arange(len(rows), dtype=np.int32)
-        excluded = item_sets([] if exclude is None else exclude, seen, asked, strict=False)
-        if isinstance(excluded, Pairs):
-            hidden = hidden.union(excluded)
-        elif isinstance(candidates, Pairs):
-            candidates = candidates.where(~np.isin(candidates.items, excluded))
-        elif len(excluded):
-            everything = (
-                np.arange(scorer.items, dtype=np.int32) if candidates is None else candidates
-            )
-            candidates = np.setdiff1d(everything, excluded, assume_unique=True)
-    if not has_strangers:
-        return rank(scorer, rows, k, hidden, hidden_rows, threads, candidates).best
-
-    zeros = np.zeros((scorer.items, 1))
-    popular = DotScorer(zeros[:1], zeros[0], zeros, seen.popularity)
-    best = np.full((len(rows), min(k, scorer.items)), np.array((0, -1), kernels.ENTRY))
-    for source, places in ((scorer, hidden_rows[~strangers]), (popular, hidden_rows[strangers])):
-        own = candidates.take(places) if isinstance(candidates, Pairs) else candidates
-        found = rank(source, np.maximum(rows[places], 0), k, hidden, places, threads, own).best
-        best[places, : found.shape[1]] = found
+    """Each user's best entries. Users that the model lacks get row 0 of `for_strangers`."""
+    if for_strangers is None or not (strangers := query.rows < 0).any():
+        return rank(scorer, query, k, threads).best
+    query = replace(query, rows=np.maximum(query.rows, 0))
+    best = np.full((len(query), min(k, scorer.items)), np.array((0, -1), kernels.ENTRY))
+    for source, which in ((scorer, ~strangers), (for_strangers, strangers)):
+        found = rank(source, query.take(np.flatnonzero(which)), k, threads).best
+        best[which, : found.shape[1]] = found
     return best

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlrann._dispatch import kernels
-from fastlrann._limits import require_memory
-from fastlrann._threads import parallel_map, slices
 from fastlrann.data.pairs import Pairs
+from fastlrann.ranking.query import Query
 from fastlrann.ranking.scorers import Scorer, Targets
+from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.limits import require_memory
+from fastlrann.runtime.threads import parallel_map, slices
 
 _PAIRS_AT_ONCE = 2**17
 
@@ -22,34 +23,29 @@ class Ranking:
 
 def rank(
     scorer: Scorer,
-    users: np.ndarray,
+    query: Query,
     k: int,
-    hidden: Pairs,
-    hidden_rows: np.ndarray,
     threads: int,
-    candidates: np.ndarray | Pairs | None = None,
     targets: Pairs | None = None,
     deep: bool = False,
 ) -> Ranking:
-    """Find each user's best `k` items, and the ranks of any `targets`.
+    """Find the best `k` items of each user in the query, and the ranks of any `targets`.
 
-    Row n of `targets`, row n of per-user `candidates` and row `hidden_rows[n]` of `hidden` belong
-    to `users[n]`. Shared `candidates` are a sorted array. Every target must be a candidate and not
-    hidden. Unless `deep`, ranks below `k` are not exact.
+    `targets` has a row for each of those users, and holds only items that the query allows. Unless
+    `deep`, ranks below `k` are not exact.
     """
+    users, candidates = query.rows, query.candidates
     if candidates is None:
-        return _rank_all(scorer, users, k, hidden, hidden_rows, threads, targets, deep)
-    hidden = hidden.take(hidden_rows)
+        return _rank_all(scorer, query, k, threads, targets, deep)
+    hidden = query.own_hidden()
     if isinstance(candidates, np.ndarray) and not len(candidates):
         candidates = Pairs.empty(hidden.shape)
     if isinstance(candidates, Pairs):
         return _rank_lists(scorer, users, k, candidates.without(hidden), threads, targets, deep)
     ranking = _rank_all(
         scorer.restricted(candidates),
-        users,
+        Query(query.asked, users, hidden.restricted(candidates), query.places()),
         k,
-        hidden.restricted(candidates),
-        np.arange(len(users), dtype=np.int32),
         threads,
         None if targets is None else targets.restricted(candidates),
         deep,
@@ -68,15 +64,10 @@ def score_pairs(scorer: Scorer, users: np.ndarray, items: np.ndarray, threads: i
 
 
 def _rank_all(
-    scorer: Scorer,
-    users: np.ndarray,
-    k: int,
-    hidden: Pairs,
-    hidden_rows: np.ndarray,
-    threads: int,
-    targets: Pairs | None,
-    deep: bool,
+    scorer: Scorer, query: Query, k: int, threads: int, targets: Pairs | None, deep: bool
 ) -> Ranking:
+    users, hidden, hidden_rows = query.rows, query.hidden, query.hidden_rows
+
     def work(part: slice, best: np.ndarray, wanted: Targets | None) -> None:
         ranker = kernels.Ranker(best, hidden.starts, hidden.items, hidden_rows[part])
         scorer.feed(ranker, users[part], wanted)

@@ -1,14 +1,15 @@
-"""The two ways in which a model hands its scores to a ranker."""
+"""The ways in which a model hands its scores to a ranker."""
 
 import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import numpy as np
 
-from fastlrann._blas import serial_blas
-from fastlrann._dispatch import kernels
+from fastlrann.data.pairs import Pairs
+from fastlrann.runtime.blas import serial_blas
+from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.threads import slices
 
 
 class Scorer(ABC):
@@ -28,7 +29,7 @@ class Scorer(ABC):
         """How many users to rank at once: enough to be efficient, few enough for Ctrl-C."""
 
     @abstractmethod
-    def feed(self, ranker: Any, users: np.ndarray, targets: "Targets | None") -> None:
+    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: "Targets | None") -> None:
         """Give `ranker` the score of every item for these users."""
 
     def running(self) -> AbstractContextManager[None]:
@@ -43,7 +44,7 @@ class Targets:
         self.starts, self.items, self.counts, self.deep = starts, items, counts, deep
         self.owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
-    def attach(self, ranker: Any, scores: np.ndarray) -> None:
+    def attach(self, ranker: "kernels.Ranker", scores: np.ndarray) -> None:
         """`scores` must have the very bits that the ranker will be fed, or ties go wrong."""
         ranker.count(self.starts, scores, self.counts, self.deep)
 
@@ -71,7 +72,7 @@ class DotScorer(Scorer):
     def batch_size(self) -> int:
         return 6 * max(1, min(16, 2**30 // max(1, self._arrays[2].size)))  # six share a panel
 
-    def feed(self, ranker: Any, users: np.ndarray, targets: Targets | None) -> None:
+    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: Targets | None) -> None:
         if targets:
             targets.attach(ranker, self.pairs(users[targets.owners], targets.items))
         with self._packing:
@@ -82,8 +83,13 @@ class DotScorer(Scorer):
         ranker.scan(self._products, users)
 
 
+def shared_scores(scores: np.ndarray, users: int) -> Scorer:
+    """A scorer that gives all its users the same score for each item."""
+    return DotScorer(np.zeros((users, 1)), np.zeros(users), np.zeros((len(scores), 1)), scores)
+
+
 class RowScorer(Scorer):
-    """For models that score whole rows through BLAS."""
+    """For models that score all items for a user at once."""
 
     @abstractmethod
     def rows(self, users: np.ndarray) -> np.ndarray:
@@ -95,8 +101,50 @@ class RowScorer(Scorer):
     def batch_size(self) -> int:
         return max(1, min(32, 2**19 // self.items))
 
-    def feed(self, ranker: Any, users: np.ndarray, targets: Targets | None) -> None:
+    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: Targets | None) -> None:
         scores = self.rows(users)
         if targets:
             targets.attach(ranker, scores[targets.owners, targets.items])
         ranker.take(scores.ravel(), np.arange(len(users) + 1, dtype=np.int64) * self.items)
+
+
+class SumScorer(RowScorer):
+    """A user's scores are `bias` plus the `rows` that they have `chosen`, times their scale."""
+
+    def __init__(
+        self,
+        chosen: Pairs,
+        rows: Pairs,
+        bias: np.ndarray,
+        scales: np.ndarray | None = None,
+        subset: np.ndarray | None = None,
+    ) -> None:
+        self._chosen, self._rows, self._scales, self._subset = chosen, rows, scales, subset
+        self._bias = np.asarray(bias, np.float32)
+        self.items = len(bias if subset is None else subset)
+
+    def running(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def batch_size(self) -> int:
+        return max(1, min(128, 2**18 // len(self._bias)))
+
+    def restricted(self, subset: np.ndarray) -> "SumScorer":
+        return SumScorer(self._chosen, self._rows, self._bias, self._scales, subset)
+
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        chosen, rows = self._chosen, self._rows
+        matrix = rows.starts, rows.items, rows.filled_values()
+        scores = kernels.sum_rows(users, chosen.starts, chosen.items, *matrix, self._bias)
+        scores = scores if self._subset is None else scores.take(self._subset, axis=1)
+        return scores if self._scales is None else scores * self._scales[users, None]
+
+    def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores, order = np.empty(len(users), np.float32), np.argsort(users, kind="stable")
+        distinct, firsts, owners = np.unique(users[order], return_index=True, return_inverse=True)
+        ends = np.append(firsts, len(users))
+        for part in slices(len(distinct), self.batch_size()):
+            span = slice(ends[part.start], ends[part.stop])
+            places = order[span]
+            scores[places] = self.rows(distinct[part])[owners[span] - part.start, items[places]]
+        return scores

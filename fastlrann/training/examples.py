@@ -1,6 +1,7 @@
 """Which pairs a loss learns from, with what label and weight."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -8,18 +9,19 @@ from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 
+Weights: TypeAlias = bool | str | Sequence[float] | np.ndarray | None
 
-def weight_rule(weights: Any) -> str:
-    if weights is None or isinstance(weights, bool):
-        return "log" if weights else "none"
-    return weights if isinstance(weights, str) else "linear"
+
+def named_weights(weights: Weights) -> bool | str | None:
+    """The setting for `weights`. An array is used as it is, as the values are under "linear"."""
+    return weights if isinstance(weights, bool | str | None) else "linear"
 
 
 def examples_of(
-    data: Interactions, loss: str, sampled: bool, weights: Any, threads: int = 1
+    data: Interactions, loss: str, sampled: bool, weights: Weights, threads: int = 1
 ) -> Seen:
     """A trained pair's value has the sign of its label, and the size that its weight comes from."""
-    values = data.values
+    values, unweighted = data.values, named_weights(weights) in (None, False, "none")
     if loss == "bce":
         stray = ~np.isin(values, (-1, 0, 1)) & ~(sampled & (values > 0))
         if stray.any():
@@ -27,10 +29,10 @@ def examples_of(
                 f"BCE needs labels (+1, and -1 or 0), but the data holds {values[stray][0]:g}. Use "
                 "data.binarize() for ratings, or negatives=8 to treat every interaction as positive"
             )
-    elif weight_rule(weights) == "none":
+    elif unweighted:
         return Seen.of_positives(data, threads)
 
-    if weight_rule(weights) == "none":
+    if unweighted:
         if values.min(initial=1) > 0:
             return Seen.of_positives(data, threads)
         return Seen.of(data, data.signs(threads))
@@ -47,9 +49,14 @@ def examples_of(
     return Seen.of(data, signed.pairs(None if loss == "bce" else values > 0))
 
 
-def require_signal(seen: Seen, loss: str, sampled: bool) -> None:
+def require_positives(seen: Seen) -> Seen:
     if not len(seen.positives):
         raise ValueError("the data has no positives (values above 0) to learn from")
+    return seen
+
+
+def require_signal(seen: Seen, loss: str, sampled: bool) -> None:
+    require_positives(seen)
     if loss == "bce" and not sampled and len(seen.positives) == len(seen.trained):
         raise ValueError(
             "every label is positive, so BCE has nothing to tell apart. Pass negatives=8 to sample "

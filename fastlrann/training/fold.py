@@ -1,11 +1,10 @@
 """What a gradient model trains on when new interactions are folded in."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fastlrann.data.interactions import as_interactions
+from fastlrann.data.interactions import InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.training.examples import examples_of, weighted
@@ -20,7 +19,7 @@ class Fold:
     free_items: np.ndarray
 
 
-def plan_fold(old: Seen, item_factors: np.ndarray, data: Any, recipe: Recipe) -> Fold:
+def plan_fold(old: Seen, item_factors: np.ndarray, data: InteractionsLike, recipe: Recipe) -> Fold:
     data = old.widened(as_interactions(data))
     new = examples_of(data, recipe.loss, recipe.negatives > 0, recipe.weights)
     counts_add_up = recipe.weights != "none" and recipe.pairwise and data.kind == "count"

@@ -3,20 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from fastlrann._checks import whole
-from fastlrann._progress import progress_bar
-from fastlrann.data.seen import Seen
-from fastlrann.errors import DivergenceError, NotFiniteError
-from fastlrann.evaluation import HeldOut
-from fastlrann.model import Model
-from fastlrann.storage import Parts
+from fastlrann.data.interactions import InteractionsLike
+from fastlrann.evaluation.held_out import HeldOut
+from fastlrann.ranking.protocols import Recommender
+from fastlrann.runtime.checks import whole
+from fastlrann.runtime.errors import DivergenceError, NotFiniteError
+from fastlrann.runtime.progress import progress_bar
+from fastlrann.training.state import State
 
-M = TypeVar("M", bound=Model)
-Callback = Callable[[int, Any], Any]
+M = TypeVar("M", bound=Recommender)
+Callback = Callable[[int, M], object]
 VALIDATION_K = 10
 
 
@@ -26,70 +26,70 @@ class Trainer(Protocol):
     def epoch(self, number: int) -> float:
         """Train epoch `number`, counted from 1, and return its loss."""
 
-    def parts(self, last: bool) -> Parts:
+    def state(self, last: bool) -> State:
         """The model so far. Unless this is the `last` call, later epochs must not change it."""
 
 
 @dataclass(frozen=True)
-class Loop(Generic[M]):
-    """How a fit is watched. Made before the fit's set-up, so that bad arguments fail early."""
+class Watch(Generic[M]):
+    """How the caller watches a fit. `fit_bpr` describes each field."""
 
-    cls: type[M]
-    held_out: HeldOut | None
-    patience: int | None
-    callback: Callback | None
-    progress: bool | None
-    threads: int
+    validation: InteractionsLike | None = None
+    patience: int | None = None
+    callback: Callback[M] | None = None
+    progress: bool | None = False
 
     def __post_init__(self) -> None:
         if self.patience is not None:
             whole("patience", self.patience)
-            if self.held_out is None:
+            if self.validation is None:
                 raise ValueError("patience needs validation data; pass validation=")
         if self.callback is not None and not callable(self.callback):
             raise TypeError("callback must be a function of (epoch, model)")
 
-    def run(self, trainer: Trainer, epochs: int) -> M:
-        history: list[dict[str, float]] = []
-        best, best_epoch, best_score = None, 0, -math.inf
 
-        def snapshot(last: bool) -> M:
-            try:
-                return self.cls._from_parts(replace(trainer.parts(last), history=list(history)))
-            except NotFiniteError as error:
-                raise _diverged(len(history)) from error
+def train(
+    trainer: Trainer,
+    epochs: int,
+    build: Callable[[State], M],
+    watch: Watch[M] | None = None,
+    held_out: HeldOut | None = None,
+    threads: int = 1,
+) -> M:
+    """Run the epochs, and `build` the last model or, with patience, the best."""
+    watch = watch or Watch()
+    history: list[dict[str, float]] = []
+    best, best_epoch, best_score = None, 0, -math.inf
 
-        with progress_bar(self.progress, epochs, self.cls.__name__, unit="epoch") as advance:
-            for epoch in range(1, epochs + 1):
-                record = {"epoch": epoch, "loss": trainer.epoch(epoch)}
-                if not math.isfinite(record["loss"]):
-                    raise _diverged(epoch)
-                history.append(record)
-                model = snapshot(False) if self.held_out or self.callback else None
-                if self.held_out and model:
-                    report = self.held_out.measure(model, VALIDATION_K, self.threads)
+    def built(state: State) -> M:
+        try:
+            return build(replace(state, history=list(history)))
+        except NotFiniteError as error:
+            raise _diverged(len(history)) from error
+
+    with progress_bar(watch.progress, epochs, "Fitting", unit="epoch") as advance:
+        for epoch in range(1, epochs + 1):
+            record = {"epoch": epoch, "loss": trainer.epoch(epoch)}
+            if not math.isfinite(record["loss"]):
+                raise _diverged(epoch)
+            history.append(record)
+            answer = None
+            if held_out or watch.callback:
+                model = built(state := trainer.state(False))
+                if held_out:
+                    report = held_out.measure(model, VALIDATION_K, threads)
                     [(metric, record["validation"])] = report.items()
                     score = -report[metric] if metric == "rmse" else report[metric]
-                    if self.patience and score > best_score:
-                        best, best_epoch, best_score = model, epoch, score
-                advance(1, f"loss {record['loss']:.4g}")
-                answer = self.callback and self.callback(epoch, model)
-                # Only True stops the fit, not whatever a logger happens to return.
-                stopped = answer is True or answer is np.True_
-                impatient = self.patience and epoch - best_epoch >= self.patience
-                if stopped or impatient or trainer.converged:
-                    break
-        if best:
-            return self.cls._from_parts(replace(best._parts, history=history))
-        return snapshot(True)
-
-
-def validation_set(cls: type[Model], seen: Seen, validation: Any, metric: str) -> HeldOut | None:
-    if validation is None:
-        return None
-    held_out = HeldOut(seen, seen.match(validation, cls._read), metric)
-    held_out.warn()
-    return held_out
+                    if watch.patience and score > best_score:
+                        best, best_epoch, best_score = state, epoch, score
+                answer = watch.callback and watch.callback(epoch, model)
+            advance(1, f"loss {record['loss']:.4g}")
+            # Only True stops the fit, not whatever a logger happens to return.
+            stopped = answer is True or answer is np.True_
+            impatient = watch.patience and epoch - best_epoch >= watch.patience
+            if stopped or impatient or trainer.converged:
+                break
+    return built(best or trainer.state(True))
 
 
 def _diverged(epoch: int) -> DivergenceError:

@@ -1,23 +1,70 @@
-"""The settings of a gradient fit."""
+"""The settings of a gradient fit: as the caller gives them, and filled in as a `Recipe`."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastlrann._checks import as_seed, one_of, positive, whole
-from fastlrann._limits import MAX_NEGATIVES, MAX_P
 from fastlrann.data.pairs import Pairs
+from fastlrann.runtime.checks import one_of, positive, whole
+from fastlrann.runtime.limits import MAX_NEGATIVES, MAX_P
+from fastlrann.training.settings import Examples, Settings, option, set_checked
+from fastlrann.training.state import StoredSettings
 
-RECIPES = ("default", "paper")
 LOSSES = ("log-sigmoid", "sigmoid", "bce")
+DEFAULT_P = 32
 # Of the softmax that picks a hard negative. Always taking the highest score can flatten all scores.
 TEMPERATURE = 0.3
 
 
-@dataclass
+class Defaults(NamedTuple):
+    epochs: int
+    lr: float
+    l2: float
+    negatives: int
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a recipe trains, apart from the settings that a caller may override."""
+
+    bpr_loss: str = "log-sigmoid"
+    dense_adam: bool = False  # one Adam moves all parameters alike, and `l2` is its weight decay
+    constant_rate: bool = False
+    checks_negatives: bool = True  # so that a negative is never one of the user's positives
+    picks_highest: bool = False  # of the candidate negatives, where others draw from a softmax
+    plain_start: bool = False  # every row starts normal with deviation 1/p, and layers as torch's
+    network_item_bias: bool = True
+    fixed_defaults: Callable[[str, bool], Defaults] | None = (
+        None  # of the loss, and is it a network
+    )
+
+
+def _published_defaults(loss: str, network: bool) -> Defaults:
+    batch = 256 if loss == "bce" and not network else 128
+    return Defaults(20 if network else 15, 0.003, 0.0, int(loss != "bce"), batch)
+
+
+METHODS = {
+    "default": Method(),
+    "paper": Method(
+        bpr_loss="sigmoid",
+        dense_adam=True,
+        constant_rate=True,
+        checks_negatives=False,
+        picks_highest=True,
+        plain_start=True,
+        network_item_bias=False,
+        fixed_defaults=_published_defaults,
+    ),
+}
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """Checked on creation, whether the values come from a caller or from a saved model."""
+    """It is checked on creation, whether the values come from a caller or from a saved model."""
 
     recipe: str
     loss: str
@@ -31,32 +78,30 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        one_of("recipe", self.recipe, RECIPES)
+        one_of("recipe", self.recipe, METHODS)
         one_of("loss", self.loss, LOSSES)
         one_of("weights", self.weights, ("none", "log", "linear"))
-        self.p = whole("p", self.p, 1, MAX_P)
-        self.epochs = whole("epochs", self.epochs)
-        self.lr = positive("lr", self.lr)
-        self.l2 = positive("l2", self.l2, or_zero=True)
-        self.negatives = whole("negatives", self.negatives, int(self.pairwise), MAX_NEGATIVES)
-        self.batch_size = whole("batch_size", self.batch_size, 1, 2**31 - 1)
-        self.seed = as_seed(self.seed)
+        set_checked(
+            self,
+            p=whole("p", self.p, 1, MAX_P),
+            epochs=whole("epochs", self.epochs),
+            lr=positive("lr", self.lr),
+            l2=positive("l2", self.l2, or_zero=True),
+            negatives=whole("negatives", self.negatives, int(self.pairwise), MAX_NEGATIVES),
+            batch_size=whole("batch_size", self.batch_size, 1, 2**31 - 1),
+            seed=whole("seed", self.seed, 0, 2**32 - 1),
+        )
 
     @classmethod
-    def filled(cls, recipe: str, defaults: dict[str, Any], **given: Any) -> Self:
-        chosen = {name: value for name, value in given.items() if value is not None}
-        return cls(recipe=recipe, **(defaults | chosen))
-
-    @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> Self:
+    def from_settings(cls, settings: StoredSettings) -> Self:
         return cls(**{field.name: settings[field.name] for field in fields(cls)})
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> StoredSettings:
         return asdict(self)
 
     @property
-    def paper(self) -> bool:
-        return self.recipe == "paper"
+    def method(self) -> Method:
+        return METHODS[self.recipe]
 
     @property
     def pairwise(self) -> bool:
@@ -68,15 +113,53 @@ class Recipe:
         return self.pairwise and self.negatives > 1
 
     def rate(self, epoch: int) -> float:
-        """Constant in the paper's recipe; otherwise it falls in a line towards 0."""
-        return self.lr if self.paper else self.lr * (1 - (epoch - 1) / self.epochs)
+        """The learning rate, which falls in a line towards 0 unless the method holds it."""
+        return self.lr if self.method.constant_rate else self.lr * (1 - (epoch - 1) / self.epochs)
 
 
-def resolve_loss(loss: str | None, recipe: str, options: tuple[str, ...]) -> str:
-    """Turn "bpr", the default, into the recipe's own form of it."""
-    one_of("recipe", recipe, RECIPES)
+@dataclass(frozen=True, kw_only=True)
+class GradientSettings(Settings):
+    recipe: str = "default"
+    p: int | None = option(None, int, "number of factors (default: 32)")
+    epochs: int | None = option(None, int, "passes over the data")
+    lr: float | None = option(None, float, "learning rate")
+    l2: float | None = option(None, float, "strength of the L2 penalty")
+    negatives: int | None = option(None, int, "candidate negatives for each positive")
+    batch_size: int | None = None
+    weights: bool | str | None = option(None, bool, "weigh by log(1 + value)")
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.weights, str | bool | None):
+            raise TypeError(f"weights must be true, false or 'linear', not {self.weights!r}")
+        self.filled(Defaults(1, 1, 0, 1, 1), DEFAULT_P if self.p is None else self.p, 0)
+
+    @property
+    def method(self) -> Method:
+        return METHODS[one_of("recipe", self.recipe, METHODS)]
+
+    @property
+    def objective(self) -> str:
+        """The loss, as one of LOSSES."""
+        return self.method.bpr_loss
+
+    @property
+    def learns_from(self) -> Examples:
+        return "labels" if self.objective == "bce" else "positives"
+
+    @property
+    def weight_rule(self) -> str:
+        return self.weights if isinstance(self.weights, str) else "log" if self.weights else "none"
+
+    def filled(self, defaults: Defaults, p: int, seed: int) -> Recipe:
+        given = {name: getattr(self, name) for name in Defaults._fields}
+        chosen = defaults._replace(**{name: v for name, v in given.items() if v is not None})
+        return Recipe(self.recipe, self.objective, p, *chosen, self.weight_rule, seed)
+
+
+def named_loss(loss: str | None, method: Method, options: tuple[str, ...]) -> str:
+    """Turn "bpr", the default, into the method's own form of it."""
     if loss is None or one_of("loss", loss, ("bpr", *options)) == "bpr":
-        return "sigmoid" if recipe == "paper" else "log-sigmoid"
+        return method.bpr_loss
     return loss
 
 
@@ -91,9 +174,3 @@ def scaled_l2(small_data_l2: float, trained: Pairs) -> float:
 
 def rounded(setting: float) -> float:
     return float(f"{setting:.2g}")
-
-
-def paper_settings(loss: str) -> dict[str, Any]:
-    pairwise = loss != "bce"
-    batch = 128 if pairwise else 256
-    return {"epochs": 15, "lr": 0.003, "l2": 0.0, "negatives": int(pairwise), "batch_size": batch}

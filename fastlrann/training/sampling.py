@@ -1,12 +1,10 @@
 """Lay examples out in blocks for the sampler."""
 
-from typing import Any
-
 import numpy as np
 
-from fastlrann._dispatch import kernels
-from fastlrann._threads import Crew
 from fastlrann.data.pairs import Pairs
+from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.threads import Crew
 from fastlrann.training.recipe import Recipe
 
 _RUN = 512  # samples drawn ahead of the updates
@@ -22,7 +20,7 @@ def group_count(samples: int, users: int, items: int) -> int:
     return max(1, min(wanted, users, items // 128, 256))
 
 
-def make_schedule(examples: Pairs, pool: np.ndarray, groups: int, crew: Crew) -> Any:
+def make_schedule(examples: Pairs, pool: np.ndarray, groups: int, crew: Crew) -> kernels.Schedule:
     """`pool` lists the items that take part, which must include all those of the examples."""
     user_cuts = np.searchsorted(examples.starts, np.arange(groups + 1) * len(examples) // groups)
     items_stay = len(pool) > int(np.count_nonzero(examples.counts()))
@@ -34,9 +32,11 @@ def make_schedule(examples: Pairs, pool: np.ndarray, groups: int, crew: Crew) ->
     return schedule
 
 
-def make_sampler(schedule: Any, recipe: Recipe, thread: int = 0, threads: int = 1) -> Any:
+def make_sampler(
+    schedule: kernels.Schedule, recipe: Recipe, thread: int = 0, threads: int = 1
+) -> kernels.Sampler:
     run = recipe.batch_size * max(1, _RUN // recipe.batch_size)
-    checked = not recipe.paper
+    checked = recipe.method.checks_negatives
     return kernels.Sampler(
         schedule, recipe.pairwise, recipe.negatives, checked, run, thread, threads
     )

@@ -1,19 +1,17 @@
 """Where the factors start: at random, or at another model's, matched by id."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fastlrann._checks import whole
-from fastlrann._dispatch import kernels
-from fastlrann._limits import MAX_P, RAW_IDS_REMEDY, require_memory
-from fastlrann._threads import parallel_map, slices
 from fastlrann.data.seen import Seen
-from fastlrann.model import Model
-from fastlrann.training.recipe import Recipe
-
-DEFAULT_P = 32
+from fastlrann.ranking.protocols import HasFactors
+from fastlrann.runtime.checks import whole
+from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
+from fastlrann.runtime.threads import parallel_map, slices
+from fastlrann.training.recipe import DEFAULT_P, Recipe
 
 
 @dataclass
@@ -31,19 +29,19 @@ class Table:
         return ~(self.active | self.inherited)
 
 
-def resolve_p(p: int | None, init: Any) -> int:
+def resolve_p(p: int | None, init: HasFactors | None) -> int:
     if init is None:
         return DEFAULT_P if p is None else whole("p", p, 1, MAX_P)
-    if not isinstance(init, Model):
-        raise TypeError(f"init must be a fitted model, not {type(init).__name__}")
-    if p not in (None, init.p):
-        raise ValueError(f"p is {p}, but init has p={init.p}")
-    return init.p
+    if not isinstance(init, HasFactors):
+        raise TypeError(f"init must be a fitted model with factors, not {type(init).__name__}")
+    if p not in (None, width := init.user_factors.shape[1]):
+        raise ValueError(f"p is {p}, but init has p={width}")
+    return width
 
 
-def matching_rows(seen: Seen, init: Model) -> list[np.ndarray]:
+def matching_rows(seen: Seen, init: HasFactors) -> list[np.ndarray]:
     """The row in `init` of each user and of each item, or -1."""
-    rows = [init._seen.users.find(seen.users.values), init._seen.items.find(seen.items.values)]
+    rows = [init.seen.users.find(seen.users.values), init.seen.items.find(seen.items.values)]
     if all(side.max() < 0 for side in rows):
         raise ValueError("init shares no user or item id with the data")
     return rows
@@ -63,20 +61,20 @@ def _uniform(rng: np.random.Generator, shape: tuple[int, int], deviation: float)
 def starting_tables(
     seen: Seen,
     recipe: Recipe,
-    init: Model | None,
+    init: HasFactors | None,
     *,
     deviations: tuple[float, float],
     width: int,
     copies: tuple[int, int],
     threads: int,
-    dtype: Any = np.float32,
+    dtype: DTypeLike = np.float32,
     frozen: bool = False,
 ) -> tuple[Table, Table]:
     """For users and items: the default recipe's `deviations`, and the `copies` a fit holds."""
-    users, items = seen.shape
-    factors = (users * copies[0] + items * copies[1]) * width * np.dtype(dtype).itemsize
+    (users, items), plain = seen.shape, recipe.method.plain_start
+    table_bytes = (users * copies[0] + items * copies[1]) * width * np.dtype(dtype).itemsize
     require_memory(
-        factors + 32 * (users + items) + 12 * len(seen.trained),
+        table_bytes + 32 * (users + items) + 12 * len(seen.trained),
         f"Fitting {users:,} users and {items:,} items at p={recipe.p}",
         f"Lower p. {RAW_IDS_REMEDY}",
     )
@@ -84,7 +82,7 @@ def starting_tables(
         Table(
             kernels.aligned_zeros((len(counts), width), dtype),
             kernels.aligned_zeros(len(counts), dtype),
-            (counts > 0) | recipe.paper,
+            (counts > 0) | plain,
             np.zeros(len(counts), bool),
         )
         for counts in (seen.trained.counts(), seen.trained.item_counts())
@@ -94,7 +92,7 @@ def starting_tables(
         side, part = task
         rows = np.flatnonzero(tables[side].active[part]) + part.start
         noise = np.random.default_rng([recipe.seed, side, part.start])
-        draw, deviation = (_normal, 1 / recipe.p) if recipe.paper else (_uniform, deviations[side])
+        draw, deviation = (_normal, 1 / recipe.p) if plain else (_uniform, deviations[side])
         tables[side].rows[rows, : recipe.p] = draw(noise, (len(rows), recipe.p), deviation)
 
     size = max(1, 2**18 // recipe.p)

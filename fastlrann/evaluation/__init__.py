@@ -1,0 +1,1 @@
+"""Measure a model: ranking metrics, errors and the covariance analysis."""

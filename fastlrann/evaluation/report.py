@@ -1,0 +1,44 @@
+"""The result of an evaluation."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Mapping[str, float]):
+    """Metrics by name.
+
+    Attributes
+    ----------
+    per_user : DataFrame
+        Each evaluated user's figures, indexed by id.
+    k : int
+    unknown : int
+        Test pairs left out because the model lacks their user or item.
+    leaked : int
+        Test pairs that are also training pairs. `exclude_seen` leaves them out of the ranking.
+    """
+
+    _means: dict[str, float]
+    per_user: pd.DataFrame
+    k: int
+    unknown: int
+    leaked: int
+
+    def __getitem__(self, name: str) -> float:
+        return self._means[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._means)
+
+    def __len__(self) -> int:
+        return len(self._means)
+
+    def __repr__(self) -> str:
+        figures = ", ".join(f"{name}={value:.4f}" for name, value in self.items())
+        faults = [f", {n:,} {name}" for name in ("unknown", "leaked") if (n := getattr(self, name))]
+        return (
+            f"<Report at k={self.k} over {len(self.per_user):,} users{''.join(faults)}: {figures}>"
+        )

@@ -1,0 +1,1 @@
+"""The kinds of model, what they share, and their files."""

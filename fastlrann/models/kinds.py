@@ -1,0 +1,37 @@
+"""The one table of kinds, which loading, the grid, the command line and the tests read."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fastlrann.models.base import Model
+from fastlrann.models.mf.factorization import Factorization
+from fastlrann.models.mf.fit import BceSettings, BprSettings, fit_bce, fit_bpr
+from fastlrann.models.mlp.fit import MlpSettings, fit_mlp
+from fastlrann.models.mlp.network import Network
+from fastlrann.models.nmf.fit import NmfSettings, fit_nmf
+from fastlrann.models.nmf.nmf import NMF
+from fastlrann.models.popular import Popular, PopularSettings, fit_popular
+from fastlrann.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`fit` takes the data and each field of `settings` by name, and returns a `model`."""
+
+    fit: Callable[..., Model]
+    settings: type[Settings]
+    model: type[Model]
+
+    def takes(self, argument: str) -> bool:
+        """Whether the fit has this argument. Only some have `seed`, `callback` and `progress`."""
+        return argument in inspect.signature(self.fit).parameters
+
+
+KINDS = {
+    "bpr": Kind(fit_bpr, BprSettings, Factorization),
+    "bce": Kind(fit_bce, BceSettings, Factorization),
+    "mlp": Kind(fit_mlp, MlpSettings, Network),
+    "nmf": Kind(fit_nmf, NmfSettings, NMF),
+    "popular": Kind(fit_popular, PopularSettings, Popular),
+}

@@ -1,0 +1,202 @@
+"""`fit_bpr` and `fit_bce`."""
+
+from dataclasses import dataclass
+
+from fastlrann.data.interactions import InteractionsLike, as_interactions
+from fastlrann.evaluation.held_out import validation_set
+from fastlrann.models.factors import FactorModel
+from fastlrann.models.mf.defaults import default_settings
+from fastlrann.models.mf.factorization import Factorization
+from fastlrann.models.mf.trainer import FactorTrainer
+from fastlrann.runtime.checks import as_seed
+from fastlrann.runtime.threads import Crew, thread_count
+from fastlrann.training.examples import (
+    Weights,
+    examples_of,
+    named_weights,
+    require_signal,
+    weighted,
+)
+from fastlrann.training.loop import Callback, Watch, train
+from fastlrann.training.recipe import GradientSettings, named_loss
+from fastlrann.training.start import resolve_p
+
+
+@dataclass(frozen=True, kw_only=True)
+class BprSettings(GradientSettings):
+    loss: str | None = None
+
+    @property
+    def objective(self) -> str:
+        return named_loss(self.loss, self.method, ("log-sigmoid", "sigmoid"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BceSettings(GradientSettings):
+    @property
+    def objective(self) -> str:
+        return "bce"
+
+
+def fit_bpr(
+    data: InteractionsLike,
+    p: int | None = None,
+    *,
+    recipe: str = "default",
+    epochs: int | None = None,
+    lr: float | None = None,
+    l2: float | None = None,
+    negatives: int | None = None,
+    batch_size: int | None = None,
+    loss: str | None = None,
+    weights: Weights = None,
+    init: FactorModel | None = None,
+    validation: InteractionsLike | None = None,
+    patience: int | None = None,
+    callback: Callback[Factorization] | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Factorization:
+    """Fit a matrix factorization that ranks each user's positives above their other items.
+
+    With s_ui = x_u . y_i + b_i, plain BPR (`negatives=1`) takes an SGD step for each positive
+    (u, i) and its uniform negative j on
+
+        -log sigmoid(s_ui - s_uj) + l2 / 2 * (|x_u|^2 + |y_i|^2 + |y_j|^2 + b_i^2 + b_j^2).
+
+    With hard negatives, the default, it asks for a wider gap and penalises rare items more:
+
+        -log sigmoid(s_ui - s_uj - 2.4)
+            + l2 / 2 * (|x_u|^2 + 0.5 |y_i|^2 + 1.6 |y_j|^2 + b_i^2 + b_j^2),
+
+    plus 12 / c * l2 / 2 * |y|^2 for every item once an epoch, where c = max(1, negatives / 32).
+    So `l2` is on the scale of one sample.
+
+    Settings left at None follow the recipe and the data; see `model.settings`.
+
+    Parameters
+    ----------
+    data : Interactions, long frame, sparse matrix or 2-D array
+        Users as rows. A value above 0 is a positive.
+    p : int
+        The number of factors: 32, or that of `init`.
+    recipe : {"default", "paper"}
+        "paper" is the study's: dense Adam on the batch mean of 1 - sigmoid(s_ui - s_uj), negatives
+        that are not checked against the positives, and `l2` as Adam's weight decay on all
+        parameters. It runs on one thread. Other arguments override either recipe.
+    epochs : int
+    lr : float
+        The first epoch's learning rate, which falls linearly to 0. Constant in the paper's recipe.
+    l2 : float
+    negatives : int
+        j is one of this many uniform candidates that the user lacks, drawn from the softmax of
+        their scores over 0.3 / sqrt(c), so mostly the highest. 1 is plain BPR.
+    batch_size : int
+        Samples whose gradients are taken at the same point. SGD sums them, and Adam averages them.
+    loss : {"log-sigmoid", "sigmoid"}
+        The default recipe's loss or the paper's.
+    weights : True, "linear" or array
+        Weigh each sample's loss by log(1 + value), by its value, or by one number an interaction.
+        Weights are scaled to a mean of 1.
+    init : fitted model
+        Start from its factors, matched by id. It is not changed.
+    validation : held-out data
+        Its NDCG@10 goes into `history` after each epoch.
+    patience : int
+        Stop after this many epochs without a better validation score, and return the best epoch.
+    callback : function of (epoch, model)
+        Called after each epoch, counted from 1. Return True to stop.
+    seed : int
+        The same seed gives the same bits on any number of threads.
+    threads : int
+        By default, all usable cores.
+    progress : bool
+        By default, a bar shows on a terminal or in a notebook.
+
+    Examples
+    --------
+    >>> fl.fit_bpr(fl.datasets.synthetic(50, 40, 500).liked(), p=8)
+    <Factorization: 50 users, 40 items, p=8>
+    """
+    settings = BprSettings(
+        recipe=recipe, p=p, epochs=epochs, lr=lr, l2=l2, negatives=negatives,
+        batch_size=batch_size, weights=named_weights(weights), loss=loss,
+    )  # fmt: skip
+    watch = Watch(validation, patience, callback, progress)
+    return _fit(data, settings, weights, init, watch, as_seed(seed), thread_count(threads))
+
+
+def fit_bce(
+    data: InteractionsLike,
+    p: int | None = None,
+    *,
+    recipe: str = "default",
+    epochs: int | None = None,
+    lr: float | None = None,
+    l2: float | None = None,
+    negatives: int | None = None,
+    batch_size: int | None = None,
+    weights: Weights = None,
+    init: FactorModel | None = None,
+    validation: InteractionsLike | None = None,
+    patience: int | None = None,
+    callback: Callback[Factorization] | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Factorization:
+    """Fit a matrix factorization whose scores are the log-odds of a positive label.
+
+    For each pair (u, i) with label r = +1 or -1, the default recipe takes an SGD step on
+
+        -log sigmoid(r * s_ui) + l2 / 2 * (|x_u|^2 + |y_i|^2 + a_u^2 + b_i^2),
+
+    where s_ui = x_u . y_i + a_u + b_i. The paper's recipe runs dense Adam on the batch mean of the
+    first term, with `l2` as weight decay on all parameters.
+
+    Parameters
+    ----------
+    data : Interactions, long frame, sparse matrix or 2-D array
+        Labels: +1, and -1 or a stored 0. `data.binarize()` makes them from ratings.
+    negatives : int
+        For each positive, also train on this many uniformly drawn items that the user has no label
+        for, as -1. Data with positives alone needs it; any value above 0 is then a positive.
+
+    The other parameters are those of `fit_bpr`.
+
+    Examples
+    --------
+    >>> fl.fit_bce(fl.datasets.synthetic(50, 40, 500).binarize(), p=8)
+    <Factorization: 50 users, 40 items, p=8>
+    """
+    settings = BceSettings(
+        recipe=recipe, p=p, epochs=epochs, lr=lr, l2=l2, negatives=negatives,
+        batch_size=batch_size, weights=named_weights(weights),
+    )  # fmt: skip
+    watch = Watch(validation, patience, callback, progress)
+    return _fit(data, settings, weights, init, watch, as_seed(seed), thread_count(threads))
+
+
+def _fit(
+    data: InteractionsLike,
+    settings: GradientSettings,
+    weights: Weights,
+    init: FactorModel | None,
+    watch: Watch[Factorization],
+    seed: int,
+    threads: int,
+) -> Factorization:
+    p, loss, sampled = resolve_p(settings.p, init), settings.objective, bool(settings.negatives)
+    seen = examples_of(as_interactions(data), loss, sampled, weights, threads)
+    require_signal(seen, loss, sampled)
+    if fixed := settings.method.fixed_defaults:
+        defaults = fixed(loss, False)
+    else:
+        epochs = settings.epochs if init is None else None  # a warm start has no ground to make up
+        defaults = default_settings(loss, p, seen.trained, settings.negatives, epochs)
+    recipe = settings.filled(defaults, p, seed)
+    held_out = validation_set(Factorization, seen, watch.validation, "ndcg")
+    with Crew(threads) as crew:
+        trainer = FactorTrainer(seen, weighted(seen.trained, recipe.weights), recipe, init, crew)
+        return train(trainer, recipe.epochs, Factorization.from_state, watch, held_out, threads)

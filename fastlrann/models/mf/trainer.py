@@ -1,0 +1,152 @@
+"""Drive the factorization kernels through epochs."""
+
+from functools import partial
+
+import numpy as np
+
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+from fastlrann.models.mf import defaults
+from fastlrann.ranking.protocols import HasFactors
+from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.limits import require_memory
+from fastlrann.runtime.threads import Crew
+from fastlrann.training.recipe import Recipe
+from fastlrann.training.sampling import epoch_key, group_count, make_sampler, make_schedule
+from fastlrann.training.start import starting_tables
+from fastlrann.training.state import State
+
+_WORK_PER_CALL = 2**27  # multiply-adds between two chances for Ctrl-C: tens of milliseconds
+_WORK_PER_THREAD = 2**19  # an epoch's share below which waking a thread costs more than it saves
+_HEAVIEST_STEP = 2
+
+
+class FactorTrainer:
+    converged = False
+
+    def __init__(
+        self,
+        seen: Seen,
+        examples: Pairs,
+        recipe: Recipe,
+        init: HasFactors | None,
+        crew: Crew,
+        free: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> None:
+        """`free` marks the users and the items that may move, where not all may."""
+        self.seen, self.recipe, self.crew = seen, recipe, crew
+        self.dense_adam = recipe.method.dense_adam
+        width = -(-recipe.p // 16) * 16
+        self.users, self.items = starting_tables(
+            seen,
+            recipe,
+            init,
+            deviations=defaults.START_DEVIATIONS,
+            width=width,
+            copies=(5, 6) if self.dense_adam else (2, 4),
+            threads=crew.threads,
+        )
+        # Fixed items can all serve as negatives, even those that the model has no pairs for.
+        pool = np.flatnonzero(~self.items.unknown if free else self.items.active)
+        groups = 1
+        if not self.dense_adam:
+            examples = _lightened(examples)
+            groups = group_count(len(examples), int(np.count_nonzero(examples.counts())), len(pool))
+        self.schedule = make_schedule(examples, pool, groups, crew)
+        # By slot, so that a group's rows lie together.
+        self.slotted = [(_taken(self.items.rows, pool), _taken(self.items.bias, pool))]
+        if not self.dense_adam:  # each deal moves all of them to the other copy
+            zeros = kernels.aligned_zeros
+            self.slotted.append((zeros((len(pool), width)), zeros(len(pool))))
+        # Moving every item would swamp the epochs of a small fold-in.
+        self.least_deal_gap = -(-len(pool) // max(1, len(examples)))
+
+        self.adams: list[kernels.Adam] = []
+        free_users, free_items = free or (None, None)
+        users = self._side(self.users.rows, self.users.bias, free_users)
+        copies = [self._side(rows, bias, free_items) for rows, bias in self.slotted]
+
+        work = width * (3 + recipe.negatives // 4)
+        if self.dense_adam:  # each step may sweep all rows
+            work += 4 * width * sum(seen.shape) // recipe.batch_size // (1 if recipe.l2 else 8)
+        self.budget = max(1, _WORK_PER_CALL // work)
+        threads = max(1, min(crew.threads, groups, work * len(examples) // _WORK_PER_THREAD))
+        batch = min(recipe.batch_size, len(examples) * (1 + recipe.negatives))
+        require_memory(12 * width * batch * threads, "A batch of this size", "Lower batch_size")
+        objective, temperature = defaults.objective(recipe), defaults.temperature(recipe)
+        self.learners = []
+        for thread in range(threads):
+            sampler = make_sampler(self.schedule, recipe, thread, threads)
+            hard = kernels.HardNegatives(sampler, width, temperature) if recipe.hard else None
+            self.learners.append(kernels.Learner(sampler, users, copies, batch, objective, hard))
+        self.helpers = [partial(learner.run, self.budget) for learner in self.learners[1:]]
+        crew.on_exit = self.schedule.stop
+
+    def _side(
+        self, rows: np.ndarray, bias: np.ndarray, free: np.ndarray | None
+    ) -> tuple[object, ...]:
+        adam = None
+        if self.dense_adam:
+            self.adams.append(adam := kernels.Adam(rows, bias, self.recipe.lr, self.recipe.l2))
+        return rows, bias, adam, None if free is None else free.view(np.uint8)
+
+    def begin(self, epoch: int) -> None:
+        key, shuffled = epoch_key(self.recipe, epoch), defaults.shuffles(self.recipe, epoch)
+        dealt = shuffled and not self.dense_adam and (epoch - 1) % self.least_deal_gap == 0
+        self.schedule.begin(key, self.recipe.rate(epoch), shuffled, dealt)
+
+    def end(self) -> float:
+        for adam in self.adams:
+            adam.settle()
+        return self.schedule.mean_loss()
+
+    def epoch(self, number: int) -> float:
+        self.begin(number)
+        more = True
+        while more:
+            self.crew.assist(self.helpers)
+            more = self.learners[0].run(self.budget)
+        return self.end()
+
+    def state(self, last: bool) -> State:
+        pool = np.asarray(self.schedule.pool)
+        self.items.rows[pool], self.items.bias[pool] = self.slotted[self.schedule.copy]
+        users, items, item_bias = (
+            np.array(array, order="C", copy=None if last else True)
+            for array in (
+                self.users.rows[:, : self.recipe.p],
+                self.items.rows[:, : self.recipe.p],
+                self.items.bias,
+            )
+        )
+        unknown = self.items.unknown
+        if unknown.any():
+            # Below any other item's score, whoever the user is.
+            reach = _lengths(users).max() * _lengths(items)
+            with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
+                item_bias[unknown] = (item_bias - reach)[~unknown].min() - 1
+        arrays = {"user_factors": users, "item_factors": items, "item_bias": item_bias}
+        return State(
+            self.seen, arrays | {"user_bias": self.users.bias.copy()}, self.recipe.settings(), []
+        )
+
+
+def _taken(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    aligned = kernels.aligned_zeros((len(rows), *table.shape[1:]))
+    return table.take(rows, axis=0, out=aligned, mode="clip")
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ik,ik->i", rows, rows, dtype=np.float64))
+
+
+def _lightened(examples: Pairs) -> Pairs:
+    """Repeat a heavy example at a share of its weight, since one huge step would overshoot."""
+    if examples.values is None or np.abs(examples.values).max() <= _HEAVIEST_STEP:
+        return examples
+    copies = np.ceil(np.abs(examples.values) / _HEAVIEST_STEP).astype(np.int64).clip(1)
+    starts = np.concatenate([[0], np.cumsum(copies)])[examples.starts]
+    shares = (examples.values / copies).astype(np.float32)
+    return Pairs(
+        starts, np.repeat(examples.items, copies), np.repeat(shares, copies), examples.width
+    )

@@ -1,0 +1,107 @@
+"""Read NMF's input, in which a missing cell and a zero are different things."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fastlrann.data.events import Events
+from fastlrann.data.frames import as_pandas, is_frame
+from fastlrann.data.ids import Ids
+from fastlrann.data.interactions import Interactions, InteractionsLike
+from fastlrann.data.matrices import check_matrix
+from fastlrann.data.names import role_of, roles_in
+from fastlrann.data.pairs import Pairs, starts_of
+from fastlrann.data.ratings import RatingTotals
+from fastlrann.runtime.checks import one_of
+
+LARGEST_CELL = 1e24  # its square root leaves the factors room in float32, where ranking happens
+
+
+@dataclass(frozen=True)
+class Cells:
+    users: Ids
+    items: Ids
+    observed: Pairs
+    absent: str
+    dropped: Pairs | None = None
+    ratings: RatingTotals | None = None
+
+    def to_interactions(self) -> Interactions:
+        pairs = self.observed
+        events = Events(pairs.users(), pairs.items, pairs.filled_values(), distinct=True)
+        return Interactions(
+            self.users, self.items, events, disliked=self.dropped, labelled_totals=self.ratings
+        )
+
+
+def looks_long(table: object) -> bool:
+    return is_frame(table) and {"user", "item"} <= roles_in(list(as_pandas(table).columns))
+
+
+def read_cells(matrix: InteractionsLike, absent: str | None) -> Cells:
+    if absent is not None:
+        one_of("absent", absent, ("missing", "zero"))
+    if sparse.issparse(matrix):
+        if absent is None:
+            raise ValueError(
+                "say what the cells that a sparse matrix does not store mean: absent='missing' "
+                "(as for ratings) or absent='zero' (as for counts)"
+            )
+        matrix = Interactions.from_matrix(_without_nan(matrix, absent))
+    if isinstance(matrix, Interactions):
+        pairs = matrix.pairs()
+        pairs = pairs.with_values(pairs.filled_values().astype(float))
+        ids, ratings = (matrix.users, matrix.items), matrix.rating_totals()
+        cells = Cells(*ids, pairs, absent or "missing", matrix.disliked, ratings)
+    else:
+        cells = _dense_cells(matrix, absent or "missing")
+    values = cells.observed.filled_values()
+    if len(values) and not 0 <= values.min() <= values.max() <= LARGEST_CELL:
+        at = np.argmax((values < 0) | (values > LARGEST_CELL))
+        user = cells.users.values.item(np.searchsorted(cells.observed.starts, at, "right") - 1)
+        item = cells.items.values.item(cells.observed.items[at])
+        fault = "negative" if values[at] < 0 else f"infinite or above {LARGEST_CELL:g}"
+        raise ValueError(f"the cell of user {user!r} and item {item!r} is {fault}: {values[at]}")
+    return cells
+
+
+def _without_nan(matrix: sparse.sparray, absent: str) -> sparse.sparray:
+    if matrix.format not in ("csr", "csc", "coo") or not np.isnan(matrix.data).any():
+        return matrix
+    if absent == "zero":
+        raise ValueError(
+            "NaN marks a missing cell, which absent='zero' cannot have; use a dense array"
+        )
+    cells = matrix.tocoo()
+    keep = ~np.isnan(cells.data)
+    return sparse.coo_array((cells.data[keep], (cells.row[keep], cells.col[keep])), cells.shape)
+
+
+def _dense_cells(matrix: np.ndarray | pd.DataFrame, absent: str) -> Cells:
+    if is_frame(matrix):
+        if looks_long(matrix):
+            raise ValueError(
+                "NMF takes a pivoted frame, users by items, and this one looks like a list of "
+                "interactions; pass Interactions.from_frame(frame)"
+            )
+        if not isinstance(matrix, pd.DataFrame):  # it has no index, so a column holds the users
+            matrix = as_pandas(matrix)
+            first = matrix.columns[0]
+            if role_of(first) == "user" or not pd.api.types.is_numeric_dtype(matrix[first]):
+                matrix = matrix.set_index(first)
+        ids = Ids.checked(matrix.index, "user"), Ids.checked(matrix.columns, "item")
+        array = matrix.to_numpy(float, na_value=np.nan)
+    else:
+        array = (
+            np.ma.filled(matrix.astype(float), np.nan)
+            if np.ma.isMaskedArray(matrix)
+            else np.asarray(matrix)
+        )
+        check_matrix(array)
+        ids = Ids.numbered(array.shape[0], "user"), Ids.numbered(array.shape[1], "item")
+    known = ~np.isnan(array)
+    columns = np.broadcast_to(np.arange(array.shape[1], dtype=np.int32), array.shape)[known]
+    values = array[known].astype(float, copy=False)
+    return Cells(*ids, Pairs(starts_of(known.sum(axis=1)), columns, values, array.shape[1]), absent)

@@ -1,0 +1,145 @@
+"""`fit_nmf`."""
+
+from dataclasses import dataclass
+
+from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+from fastlrann.evaluation.held_out import validation_set
+from fastlrann.models.factors import FactorModel
+from fastlrann.models.nmf.cells import read_cells
+from fastlrann.models.nmf.constraints import Constraints, constraint_list
+from fastlrann.models.nmf.nmf import NMF
+from fastlrann.models.nmf.start import starting_factors
+from fastlrann.runtime.blas import serial_blas
+from fastlrann.runtime.checks import as_seed, one_of, positive, whole
+from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
+from fastlrann.runtime.threads import Crew, thread_count
+from fastlrann.training.loop import Callback, Watch, train
+from fastlrann.training.settings import Examples, Settings, option
+from fastlrann.training.start import resolve_p
+from fastlrann.training.state import StoredSettings
+
+_CELLS_PER_THREAD = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class NmfSettings(Settings):
+    p: int | None = option(None, int, "number of factors (default: 32)")
+    epochs: int = option(200, int, "passes over the data")
+    l2: float = option(0.0, float, "strength of the L2 penalty")
+    tol: float = 1e-5
+    init: str = "nndsvd"
+    absent: str | None = None
+
+    def __post_init__(self) -> None:
+        whole("p", 1 if self.p is None else self.p, 1, MAX_P)
+        whole("epochs", self.epochs)
+        positive("l2", self.l2, or_zero=True)
+        positive("tol", self.tol, or_zero=True)
+        one_of("init", self.init, ("nndsvd", "random"))
+        one_of("absent", self.absent or "zero", ("missing", "zero"))
+
+    @property
+    def learns_from(self) -> Examples:
+        return "values"
+
+
+def fit_nmf(
+    A: InteractionsLike,
+    p: int | None = None,
+    *,
+    item_order: Constraints | None = None,
+    user_order: Constraints | None = None,
+    absent: str | None = None,
+    init: str | FactorModel = "nndsvd",
+    l2: float = 0.0,
+    epochs: int = 200,
+    tol: float = 1e-5,
+    validation: InteractionsLike | None = None,
+    patience: int | None = None,
+    callback: Callback[NMF] | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> NMF:
+    """Factorize a non-negative matrix with missing cells, under order constraints.
+
+    Minimises, over non-negative X and Y that meet the constraints,
+
+        1/2 * (sum over observed cells of (A_ui - x_u . y_i)^2) + l2 / 2 * (|X|^2 + |Y|^2).
+
+    The constraints hold after every iteration, and the objective never rises.
+
+    Parameters
+    ----------
+    A : 2-D array, pivoted frame, Interactions or sparse matrix
+        Users as rows. NaN is missing, and so is a pair that `Interactions` lacks.
+    p : int
+        The number of factors: 32, or that of `init`.
+    item_order, user_order : list of AtLeast
+        Any graph of constraints, by id. `descending` and `ascending` make chains.
+    absent : {"missing", "zero"}
+        What a cell that is not stored means. A sparse matrix must say.
+    init : {"nndsvd", "random"} or fitted model
+    l2 : float
+        Counted once for each row. Sparse ratings overfit without it; choose it by validation.
+    epochs : int
+        The most iterations, each of which updates both factors.
+    tol : float
+        Stop once an iteration lowers the objective by less than this share of it.
+    validation : held-out cells
+        Their RMSE goes into `history` after each iteration.
+
+    `patience`, `callback`, `seed`, `threads` and `progress` are those of `fit_bpr`.
+
+    Examples
+    --------
+    >>> A = np.outer([1.0, 2.0], [3.0, 2.0, 1.0])
+    >>> fl.fit_nmf(A, 1, item_order=fl.descending([0, 1, 2])).reconstruct().round(2)
+    array([[3., 2., 1.],
+           [6., 4., 2.]])
+    """
+    from fastlrann.models.nmf.half_step import HalfStep, Matrix  # these load numba
+    from fastlrann.models.nmf.trainer import AlternatingTrainer
+
+    p = resolve_p(p, None if isinstance(init, str) else init)
+    start = init if isinstance(init, str) else "random"
+    given = NmfSettings(p=p, epochs=epochs, l2=l2, tol=tol, init=start, absent=absent)
+    watch, threads = Watch(validation, patience, callback, progress), thread_count(threads)
+    orders = [
+        constraint_list([] if order is None else order, name)
+        for name, order in (("user_order", user_order), ("item_order", item_order))
+    ]
+    cells = read_cells(A, absent)
+    if not len(cells.observed):
+        raise ValueError("the matrix has no observed cell")
+    settings: StoredSettings = {
+        "p": p,
+        "l2": float(given.l2),
+        "epochs": int(given.epochs),
+        "tol": float(given.tol),
+        "seed": as_seed(seed),
+        "absent": cells.absent,
+        "user_order": [[c.a, c.b, c.ratio] for c in orders[0]],
+        "item_order": [[c.a, c.b, c.ratio] for c in orders[1]],
+    }
+    shape = cells.observed.shape
+    require_memory(
+        48 * sum(shape) * (p + 5), f"NMF of this {shape} matrix", f"Lower p. {RAW_IDS_REMEDY}"
+    )
+    dropped = cells.dropped or Pairs.empty(shape)
+    seen = Seen(cells.users, cells.items, cells.observed, dropped, cells.ratings)
+    held_out = validation_set(NMF, seen, validation, "rmse")
+
+    with Crew(min(threads, 1 + len(cells.observed) // _CELLS_PER_THREAD)) as crew, serial_blas():
+        matrices = [Matrix(cells.observed, cells.absent, flip) for flip in (False, True)]
+        steps = [
+            HalfStep(matrix, order, ids, p, settings["l2"], crew)
+            for matrix, order, ids in zip(matrices, orders, (seen.users, seen.items), strict=True)
+        ]
+        factors = starting_factors(
+            init, matrices[0].array, seen, matrices[0].complete, p, settings["seed"]
+        )
+        trainer = AlternatingTrainer(seen, steps, factors, settings)
+        return train(trainer, given.epochs, NMF.from_state, watch, held_out, threads)

@@ -1,0 +1,100 @@
+"""Check one side's constraints, and sort them into chains and the rest."""
+
+from graphlib import TopologicalSorter
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from fastlrann.data.ids import Ids
+from fastlrann.data.pairs import pair_keys, starts_of
+from fastlrann.models.nmf.active_set import Graph
+from fastlrann.models.nmf.constraints import AtLeast
+from fastlrann.models.nmf.projection import Chains, Edges, Order, growing_cycle
+
+# Each ratio inside a cycle gives way by this much. Ratios that multiply to within 1e-12 of 1 then
+# leave room for rounding, and every constraint still holds to 1e-12.
+_CYCLE_SLACK = 6e-13
+
+
+def compile_order(constraints: list[AtLeast], ids: Ids) -> tuple[np.ndarray, Order]:
+    """The constrained rows, and their constraints in terms of places in that list."""
+    remedy = f" in {ids.side}_order"
+    ends = ids.rows([end for c in constraints for end in (c.a, c.b)], remedy).reshape(-1, 2)
+    ratios = np.array([c.ratio for c in constraints], float)
+    # Of parallel constraints only the largest ratio matters.
+    by_ratio = np.argsort(-ratios, kind="stable")
+    keep = by_ratio[np.unique(pair_keys(*ends[by_ratio].T), return_index=True)[1]]
+    keep = keep[(ends[keep, 0] != ends[keep, 1]) | (ratios[keep] > 1 + 1e-12)]
+    rows, places = np.unique(ends[keep], return_inverse=True)
+    upper, lower = np.ascontiguousarray(places.reshape(-1, 2).T, np.int64)
+    ratios, size = ratios[keep], len(rows)
+
+    links = sparse.csr_array((np.ones(len(upper)), (upper, lower)), shape=(size, size))
+    _, knot = connected_components(links, connection="strong")
+    cyclic = knot[upper] == knot[lower]
+    edges = Edges(upper, lower, np.where(cyclic, ratios * (1 - _CYCLE_SLACK), ratios))
+    cycle = np.flatnonzero(cyclic)[growing_cycle(_subset(edges, cyclic), size)]
+    if len(cycle):
+        names = ids.values[rows[upper[[*cycle, cycle[0]]]]].tolist()
+        path = " >= ".join(map(repr, names if len(names) < 22 else [*names[:20], ...]))
+        raise ValueError(
+            f"{ids.side}_order has a cycle that only zeros can satisfy: {path}, whose ratios "
+            f"multiply to {np.exp(min(700, np.log(ratios[cycle]).sum())):.13g}, more than 1"
+        )
+
+    _, part = connected_components(links, connection="weak")
+    forks = (np.bincount(upper, minlength=size) > 1) | (np.bincount(lower, minlength=size) > 1)
+    tangled = np.isin(part, np.concatenate([part[forks], part[upper[cyclic]]]))[upper]
+    heights = _heights(knot[upper[~cyclic]], knot[lower[~cyclic]], size)
+    bottom_up = np.argsort(heights[knot[lower]], kind="stable")
+    chains = _chains(_subset(edges, ~tangled))
+    graph = _graph(_subset(edges, bottom_up[tangled[bottom_up]]), size)
+    return rows, Order(_subset(edges, bottom_up), chains, graph)
+
+
+def _subset(edges: Edges, which: np.ndarray) -> Edges:
+    return Edges(*(array[which] for array in edges))
+
+
+def _heights(upper: np.ndarray, lower: np.ndarray, size: int) -> np.ndarray:
+    """Number the nodes of an acyclic graph so that each comes after all those below it."""
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for a, b in zip(upper.tolist(), lower.tolist(), strict=True):
+        sorter.add(a, b)
+    order = np.fromiter(sorter.static_order(), np.int64)
+    heights = np.zeros(size, np.int64)
+    heights[order] = np.arange(len(order))
+    return heights
+
+
+def _chains(edges: Edges) -> Chains:
+    steps = zip(edges.lower.tolist(), np.log(edges.ratio).tolist(), strict=True)
+    below = dict(zip(edges.upper.tolist(), steps, strict=True))
+    nodes, levels, starts = [], [], [0]
+    for node in np.setdiff1d(edges.upper, edges.lower).tolist():
+        nodes.append(node)
+        levels.append(0.0)
+        while node in below:
+            node, drop = below[node]
+            nodes.append(node)
+            levels.append(levels[-1] - drop)
+        starts.append(len(nodes))
+    return Chains(np.array(starts, np.int64), np.array(nodes, np.int64), np.array(levels, float))
+
+
+def _graph(edges: Edges, size: int) -> Graph:
+    upper, lower, ratio = edges
+    sources = np.concatenate([upper, lower])
+    arcs = np.argsort(sources, kind="stable")
+
+    def both(down: np.ndarray, up: np.ndarray) -> np.ndarray:
+        return np.concatenate([down, up])[arcs]
+
+    numbers = np.arange(len(ratio))
+    starts = starts_of(np.bincount(sources, minlength=size))
+    indices = upper, lower, np.unique(sources), starts, both(numbers, numbers), both(lower, upper)
+    # Unsigned, so that numba need not allow for negative indices.
+    upper, lower, nodes, starts, edge, target = (array.astype(np.uint32) for array in indices)
+    gain, slope = both(1 / ratio, ratio), both(-ratio, np.ones(len(ratio)))
+    return Graph(upper, lower, ratio, nodes, starts, edge, target, gain, slope)

@@ -1,0 +1,127 @@
+"""Improve one factor while the other stands still. The same code serves users and items."""
+
+import numpy as np
+from scipy import sparse
+
+from fastlrann.data.ids import Ids
+from fastlrann.data.pairs import Pairs
+from fastlrann.models.nmf import sweeps
+from fastlrann.models.nmf.constraints import AtLeast
+from fastlrann.models.nmf.graph import compile_order
+from fastlrann.runtime.limits import require_memory
+from fastlrann.runtime.threads import Crew, slices
+
+_BLOCK = 248  # rows solved together; not a power of two, which would collide in the cache
+_SWEEPS = 8
+_MOST_ROUNDS = 1250
+
+
+class Matrix:
+    """The cells from one side. Where none is missing, all rows share one Gram matrix."""
+
+    def __init__(self, cells: Pairs, absent: str, flip: bool = False) -> None:
+        full = len(cells) == cells.shape[0] * cells.shape[1]
+        self.complete = full or absent == "zero"
+        values = cells.filled_values().astype(float, copy=False)
+        if full:
+            dense = values.reshape(cells.shape)
+            self.array: np.ndarray | sparse.csr_matrix = dense.T if flip else dense
+        else:
+            self.pairs = (
+                cells.with_values(values).transposed() if flip else cells.with_values(values)
+            )
+            self.array = self.pairs.to_csr()
+        self.shape = self.array.shape
+
+
+class HalfStep:
+    def __init__(
+        self,
+        matrix: Matrix,
+        constraints: list[AtLeast],
+        ids: Ids,
+        p: int,
+        l2: float,
+        crew: Crew,
+        only: np.ndarray | None = None,
+    ) -> None:
+        """`only` marks the rows to solve. If one is constrained, all constrained rows are."""
+        self.matrix, self.p, self.l2, self.crew = matrix, p, l2, crew
+        free = np.ones(len(ids), bool) if only is None else only.copy()
+        self.tied = np.empty(0, np.int32)
+        if constraints:
+            tied, self.order = compile_order(constraints, ids)
+            self.tied = tied if free[tied].any() else self.tied
+            self.multipliers = np.zeros((p, len(self.order.graph.ratio)))
+        free[self.tied] = False
+        rows = np.flatnonzero(free).astype(np.int32)
+        block = _BLOCK if matrix.complete else max(1, min(_BLOCK, 2**21 // p**2))
+        self.blocks = [rows[part] for part in slices(len(rows), block)]
+        self.empty_places = np.empty(0, np.intp)
+        if not matrix.complete:
+            self.empty_places = np.flatnonzero(matrix.pairs.counts()[self.tied] == 0)
+            size = 8 * p * p * len(self.tied)
+            require_memory(size, f"Constraining {len(self.tied):,} rows at p={p}", "Lower p")
+
+    def improve(self, factors: np.ndarray, other: np.ndarray) -> float:
+        """Update `factors` in place. Returns the objective, less the terms that lack them."""
+        return self._run(factors, other, until_still=False)
+
+    def solve(self, factors: np.ndarray, other: np.ndarray) -> float:
+        """As `improve`, until nothing moves."""
+        return self._run(factors, other, until_still=True)
+
+    def _run(self, factors: np.ndarray, other: np.ndarray, until_still: bool) -> float:
+        shared = (other.T @ other)[:, :, None].copy() if self.matrix.complete else None
+        damping = 1e-12 * float(np.vdot(other, other)) / other.size or 1.0
+
+        def update(rows: np.ndarray) -> float:
+            tied = rows is self.tied
+            gram, targets = self._equations(rows, other, shared, self.crew if tied else Crew(1))
+            x = np.ascontiguousarray(factors[rows].T)
+            if tied:  # a row without cells then takes the least that it may
+                x[:, self.empty_places] = 0
+            problem = gram, targets, x, self.l2, damping
+            for _ in range(_MOST_ROUNDS if until_still else 1):
+                before = x.copy() if until_still else x
+                if tied:
+                    self._ordered_sweeps(problem)
+                else:
+                    sweeps.free_sweeps(*problem, _SWEEPS)
+                if until_still and np.all(np.abs(x - before) <= 1e-11 * x.max(axis=0)):
+                    break
+            factors[rows] = x.T
+            return float(sweeps.objective(gram, targets, x, self.l2))
+
+        total = sum(self.crew.map(update, self.blocks))
+        return total + update(self.tied) if len(self.tied) else total
+
+    def _equations(
+        self, rows: np.ndarray, other: np.ndarray, shared: np.ndarray | None, crew: Crew
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' Gram matrices and targets."""
+        matrix = self.matrix
+        gram = np.zeros((self.p, self.p, len(rows))) if shared is None else shared
+        targets = np.empty((self.p, len(rows)))
+
+        def fill(part: slice) -> None:
+            some = rows[part]
+            if shared is None:
+                cells = matrix.pairs.starts, matrix.pairs.items, matrix.pairs.filled_values()
+                sweeps.normal_equations(*cells, other, some, gram, targets, part.start)
+            elif some[-1] - some[0] == len(some) - 1:  # a view, where a list would make a copy
+                targets[:, part] = (matrix.array[some[0] : some[-1] + 1] @ other).T
+            else:
+                targets[:, part] = (matrix.array[some] @ other).T
+
+        crew.map(fill, slices(len(rows), _BLOCK))
+        return gram, targets
+
+    def _ordered_sweeps(
+        self, problem: tuple[np.ndarray, np.ndarray, np.ndarray, float, float]
+    ) -> None:
+        # One sweep of a large general graph costs as much as the rest of an iteration.
+        count = max(1, min(_SWEEPS, 4000 // (1 + self.multipliers.shape[1])))
+        between_interrupts = max(1, 20_000 // len(self.tied))
+        for part in slices(count * self.p, between_interrupts):
+            sweeps.ordered_steps(*problem, part.start, part.stop, self.order, self.multipliers)

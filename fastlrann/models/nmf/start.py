@@ -1,0 +1,50 @@
+"""Starting factors for NMF."""
+
+import numpy as np
+
+from fastlrann.data.matrices import Matrix
+from fastlrann.data.seen import Seen
+from fastlrann.models.factors import FactorModel
+from fastlrann.runtime.checks import one_of
+from fastlrann.training.start import matching_rows
+
+
+def starting_factors(
+    init: str | FactorModel, array: Matrix, seen: Seen, complete: bool, p: int, seed: int
+) -> list[np.ndarray]:
+    """`array` holds the cells, with zeros where they are missing."""
+    rng = np.random.default_rng(seed)
+    observed = seen.shape[0] * seen.shape[1] if complete else len(seen.trained)
+    typical = np.sqrt(seen.trained.filled_values().sum() / observed / p)
+    factors = [2 * typical * rng.random((rows, p)) for rows in seen.shape]
+    if isinstance(init, FactorModel):
+        sources = init.user_factors, init.item_factors
+        for side, rows, source in zip(factors, matching_rows(seen, init), sources, strict=True):
+            side[rows >= 0] = np.maximum(source[rows[rows >= 0]], 0)
+    elif one_of("init", init, ("nndsvd", "random")) == "nndsvd":
+        gain = np.sqrt(seen.shape[0] * seen.shape[1] / observed)
+        for side, leading in zip(factors, _nndsvd(array, p, rng), strict=True):
+            side *= 0.01  # a little noise everywhere, so that no component starts dead
+            side[:, : leading.shape[1]] += gain * leading
+    if not complete:
+        factors[0][seen.trained.counts() == 0] = 0
+        factors[1][seen.trained.item_counts() == 0] = 0
+    return factors
+
+
+def _nndsvd(array: Matrix, p: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The larger one-signed part of each singular pair (Boutsidis and Gallopoulos, 2008)."""
+    sketch = rng.standard_normal((array.shape[1], min(p + 5, *array.shape)))
+    for _ in range(2):  # a randomised SVD, which needs only products with the array
+        basis = np.linalg.qr(array @ sketch)[0]
+        sketch = array.T @ basis
+    right, strengths, rotation = np.linalg.svd(sketch, full_matrices=False)
+    left, right = (basis @ rotation.T)[:, :p], right[:, :p]
+
+    def lengths(vectors: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(np.maximum(vectors, 0), axis=0)
+
+    sign = np.where(lengths(left) * lengths(right) >= lengths(-left) * lengths(-right), 1, -1)
+    left, right = np.maximum(left * sign, 0), np.maximum(right * sign, 0)
+    balance = np.sqrt((lengths(right) + 1e-30) / (lengths(left) + 1e-30))
+    return left * np.sqrt(strengths[:p]) * balance, right * np.sqrt(strengths[:p]) / balance

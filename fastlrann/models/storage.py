@@ -1,0 +1,106 @@
+"""The model file: an uncompressed NumPy archive with a JSON header. See docs/formats.md."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from fastlrann.data.ids import Ids
+from fastlrann.data.pairs import Pairs, pair_keys
+from fastlrann.data.ratings import RatingTotals
+from fastlrann.data.seen import Seen
+from fastlrann.io.files import PathLike, atomic_write
+from fastlrann.training.state import State
+
+FORMAT, VERSION = "fastlrann model", 1
+
+
+def write_model(path: PathLike, kind: str, state: State) -> None:
+    header = {"format": FORMAT, "version": VERSION, "kind": kind}
+    header |= {"settings": state.settings, "history": state.history}
+    members: dict[str, np.ndarray] = {
+        f"model.{name}": array for name, array in state.arrays.items()
+    }
+    for ids in (state.seen.users, state.seen.items):
+        if ids.kind == "text":
+            header[f"{ids.side}_ids"] = ids.values.tolist()
+        else:
+            members[f"{ids.side}_ids"] = ids.values
+    for name, pairs in (("trained", state.seen.trained), ("dropped", state.seen.dropped)):
+        members |= {f"{name}.starts": pairs.starts, f"{name}.items": pairs.items}
+        if pairs.values is not None:
+            members[f"{name}.values"] = pairs.values
+    if ratings := state.seen.ratings:
+        members |= {"ratings.sums": ratings.sums, "ratings.counts": ratings.counts}
+    header["members"] = sorted(members)
+    with atomic_write(path) as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)  # type: ignore[arg-type]
+
+
+class NewerFormatError(ValueError):
+    pass
+
+
+def read_model(path: PathLike) -> tuple[str, State]:
+    """The model's kind and its state, with the ids and seen pairs checked."""
+    members = {}
+    with zipfile.ZipFile(Path(path).expanduser()) as archive:
+        for entry in archive.infolist():
+            if entry.compress_type != zipfile.ZIP_STORED:
+                raise ValueError("it is compressed")
+            with archive.open(entry) as file:
+                members[entry.filename.removesuffix(".npy")] = np.lib.format.read_array(file)
+                if file.read(1):  # reaching the end is also what checks the CRC
+                    raise ValueError(f"{entry.filename} is longer than its shape")
+    header = json.loads(members.pop("header").tobytes())
+    if header["format"] != FORMAT or header["version"] < 1:
+        raise ValueError("it has another program's header")
+    if header["version"] > VERSION:
+        raise NewerFormatError(
+            f"{path} has format version {header['version']}, newer than this fastlrann reads "
+            f"({VERSION}); upgrade fastlrann"
+        )
+    if header["members"] != sorted(members):
+        raise ValueError("its arrays are not those that its header lists")
+    users, items = (
+        Ids.checked((header | members)[f"{side}_ids"], side) for side in ("user", "item")
+    )
+    trained, dropped = (_pairs(members, n, len(users), len(items)) for n in ("trained", "dropped"))
+    arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
+    history = [dict(record) for record in header["history"]]
+    seen = Seen(users, items, trained, dropped, _ratings(members, len(users)))
+    return header["kind"], State(seen, arrays, dict(header["settings"]), history)
+
+
+def _ratings(members: dict[str, np.ndarray], users: int) -> RatingTotals | None:
+    if "ratings.sums" not in members:
+        return None
+    sums, counts = members["ratings.sums"], members["ratings.counts"]
+    forms = sums.dtype, sums.shape, counts.dtype, counts.shape
+    fits = forms == (np.float64, (users,), np.int64, (users,))
+    if not fits or not np.isfinite(sums).all() or counts.min(initial=0) < 0:
+        raise ValueError("its totals of ratings do not fit its users")
+    return RatingTotals(sums, counts)
+
+
+def _pairs(members: dict[str, np.ndarray], name: str, users: int, width: int) -> Pairs:
+    starts, items = members[f"{name}.starts"], members[f"{name}.items"]
+    values = members.get(f"{name}.values")
+    pairs = Pairs(starts, items, values, width)
+    if not (
+        (starts.dtype, starts.shape, items.dtype, items.ndim)
+        == (np.int64, (users + 1,), np.int32, 1)
+        and (starts[0], starts[-1]) == (0, len(items))
+        and np.all(starts[1:] >= starts[:-1])
+        and np.all((items >= 0) & (items < width))
+        and np.all(np.diff(pair_keys(pairs.users(), items)) > 0)
+    ):
+        raise ValueError(f"its {name} pairs do not fit its ids")
+    if values is not None and not (
+        values.shape == items.shape
+        and values.dtype in (np.float32, np.float64)
+        and np.isfinite(values).all()
+    ):
+        raise ValueError(f"the values of its {name} pairs are not one finite number each")
+    return pairs

@@ -1,0 +1,1 @@
+"""What all the other packages stand on: threads, limits, checks and the choice of kernels."""

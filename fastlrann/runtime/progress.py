@@ -1,0 +1,26 @@
+"""Progress bars, on stderr."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar(
+    wanted: bool | None, total: float, label: str, **style: str | float
+) -> Iterator[Callable[[float, str], None]]:
+    """Yield `advance(amount, note)`. `wanted=None` shows the bar on a terminal or in a notebook."""
+    if wanted is None:
+        wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if not wanted:
+        yield lambda amount, note: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, desc=label, **style) as bar:
+
+        def advance(amount: float, note: str) -> None:
+            bar.set_postfix_str(note, refresh=False)
+            bar.update(amount)
+
+        yield advance

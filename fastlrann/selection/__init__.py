@@ -1,0 +1,1 @@
+"""Choose among models on validation data."""

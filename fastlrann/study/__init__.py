@@ -1,0 +1,1 @@
+"""The study of Kurovski and Wilhelm, as a client of the grid."""
