@@ -17,6 +17,7 @@ from fastlrann.models.mf.factorization import Factorization
 from fastlrann.models.mf.fit import fit_bce, fit_bpr
 from fastlrann.models.mlp.fit import fit_mlp
 from fastlrann.models.mlp.network import Network
+from fastlrann.models.neighbors import Neighbors, fit_neighbors
 from fastlrann.models.nmf.constraints import AtLeast, ascending, descending
 from fastlrann.models.nmf.fit import fit_nmf
 from fastlrann.models.nmf.nmf import NMF
@@ -32,6 +33,7 @@ __all__ = [
     "Factorization",
     "Interactions",
     "Model",
+    "Neighbors",
     "Network",
     "Popular",
     "Recommendations",
@@ -47,6 +49,7 @@ __all__ = [
     "fit_bce",
     "fit_bpr",
     "fit_mlp",
+    "fit_neighbors",
     "fit_nmf",
     "fit_popular",
     "load",

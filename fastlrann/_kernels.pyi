@@ -100,13 +100,13 @@ class Cooccurrences:
         users: ndarray,
         user_weights: ndarray,
         item_scales: ndarray,
+        work: ndarray,
     ) -> None: ...
     def nearest(
         self,
         first: int,
         neighbors: ndarray,
         shared: ndarray,
-        own: ndarray,
         row: ndarray,
         touched: ndarray,
     ) -> None: ...
@@ -122,9 +122,7 @@ class Cooccurrences:
         touched: ndarray,
     ) -> None: ...
 
-def regress(
-    neighbors: ndarray, triangles: ndarray, shared: ndarray, own: ndarray, l2: float
-) -> None: ...
+def regress(neighbors: ndarray, triangles: ndarray, shared: ndarray, l2: float) -> None: ...
 def sum_rows(
     users: ndarray,
     starts: ndarray,

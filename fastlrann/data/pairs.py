@@ -163,7 +163,11 @@ class Pairs:
         return Pairs(kept.starts, places, kept.values, len(subset))
 
     def transposed(self) -> "Pairs":
-        return Pairs.build(self.items, self.users(), self.values, self.shape[::-1])
+        values = np.ones(len(self), bool) if self.values is None else self.values
+        starts = self.starts.astype(np.int32) if len(self) < 2**31 else self.starts
+        flipped = sparse.csr_array((values, self.items, starts), shape=self.shape).tocsc()
+        starts, users = flipped.indptr.astype(np.int64), np.asarray(flipped.indices, np.int32)
+        return Pairs(starts, users, None if self.values is None else flipped.data, self.shape[0])
 
     def to_csr(self) -> sparse.csr_matrix:
         return sparse.csr_matrix((self.filled_values(), self.items, self.starts), shape=self.shape)

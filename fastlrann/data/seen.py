@@ -1,7 +1,7 @@
 """What a fitted model remembers of its training data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Seen:
     trained: Pairs
     dropped: Pairs
     ratings: RatingTotals | None = None  # each user's, by which a later batch is judged
+    newcomers: np.ndarray | None = None  # marks the items that were folded in, and go on learning
 
     @classmethod
     def of(cls, data: Interactions, trained: Pairs) -> "Seen":
@@ -36,7 +37,7 @@ class Seen:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle it without the caches."""
-        return Seen, (self.users, self.items, self.trained, self.dropped, self.ratings)
+        return Seen, tuple(getattr(self, field.name) for field in fields(self))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,3 +102,16 @@ class Seen:
         dropped = dropped.without(fresh).union(new.dropped)
         ratings = added([self.ratings, new.ratings], len(new.users))
         return Seen(new.users, new.items, trained, dropped, ratings)
+
+    def folded(
+        self, new: "Seen", unlearnt: np.ndarray, *, add_values: bool = False
+    ) -> tuple["Seen", np.ndarray]:
+        """As `updated`, with a mask of the items that the new data should teach.
+
+        Those are the items in it that the fit did not learn: new ones, `unlearnt` ones, and those
+        that an earlier batch brought.
+        """
+        young = unlearnt if self.newcomers is None else unlearnt | self.newcomers
+        young = np.pad(young, (0, len(new.items) - len(young)), constant_values=True)
+        seen = replace(self.updated(new, add_values=add_values), newcomers=young)
+        return seen, young & (new.trained.item_counts() > 0)

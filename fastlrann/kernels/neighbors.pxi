@@ -37,82 +37,101 @@ cdef class Cooccurrences:
     """Users' items and items' users. Each method may run on several threads at once."""
 
     cdef Lists items_of, users_of
-    cdef const float[::1] weights, scales
+    cdef const float[::1] weights, scales, work  # of users; of items; the additions in a row
     cdef object arrays
 
     def __init__(self, const int64_t[::1] user_starts, const int32_t[::1] items,
                  const int64_t[::1] item_starts, const int32_t[::1] users,
-                 const float[::1] user_weights, const float[::1] item_scales):
+                 const float[::1] user_weights, const float[::1] item_scales,
+                 const float[::1] work):
         self.arrays = user_starts, items, item_starts, users
         self.items_of = Lists(&user_starts[0], &items[0])
         self.users_of = Lists(&item_starts[0], &users[0])
-        self.weights, self.scales = user_weights, item_scales
+        self.weights, self.scales, self.work = user_weights, item_scales, work
 
     cdef inline Py_ssize_t add_row(
         self, int32_t item, int32_t end, float* row, int32_t* touched, bint listing
     ) noexcept nogil:
         """Add G[item, :end] to `row`. With `listing`, also list the entries that were 0."""
-        cdef Py_ssize_t link, at, stop, count = 0, last = self.users_of.starts[item + 1] - 1
+        cdef Py_ssize_t link, at, stop, n, count = 0, last = self.users_of.starts[item + 1] - 1
         cdef const int64_t* starts = self.items_of.starts
         cdef const int32_t* items = self.items_of.entries
         cdef const int32_t* users = self.users_of.entries
-        cdef int32_t other
-        cdef float weight, before
+        cdef float weight
         for link in range(self.users_of.starts[item], last + 1):
             prefetch(starts + users[min(link + 8, last)])
-            at = starts[users[min(link + 3, last)]]
-            prefetch(items + at)
-            prefetch(items + at + 16)
+            prefetch(&self.weights[users[min(link + 8, last)]])
+            at = starts[users[min(link + 2, last)]]
+            for n in range(6):
+                prefetch(items + at + LINE * n)
             weight, at, stop = self.weights[users[link]], starts[users[link]], starts[users[link] + 1]
+            while not listing and at + 8 <= stop and items[at + 7] < end:
+                prefetch(items + at + 6 * LINE)
+                for n in range(8):
+                    row[items[at + n]] += weight
+                at += 8
             while at < stop and items[at] < end:
-                other = items[at]
-                before = row[other]
-                row[other] = before + weight
                 if listing:
-                    touched[count] = other
-                    count += before == 0
+                    touched[count] = items[at]
+                    count += row[items[at]] == 0
+                row[items[at]] += weight
                 at += 1
         return count
 
     cdef inline Py_ssize_t fill_row(
         self, int32_t item, int32_t end, float* row, int32_t* touched
     ) noexcept nogil:
-        """Write G[item, :end]. Returns how many entries are listed, or -1 if too many to list."""
-        if (self.users_of.starts[item + 1] - self.users_of.starts[item]) * 512 < end:
+        """Write G[item, :end]. Returns how many entries are listed, or -1 if a sweep is cheaper."""
+        if 40 * self.work[item] < self.scales.shape[0]:
             return self.add_row(item, end, row, touched, True)
         self.add_row(item, end, row, touched, False)
         return -1
 
-    def nearest(self, int32_t first, int32_t[:, ::1] neighbors, float[:, ::1] shared,
-                float[::1] own, float[::1] row, int32_t[::1] touched):
-        """From item `first` on, list each one's nearest in rising order, and G for them and itself.
+    cdef inline void offer(self, Entry* heap, Py_ssize_t k, const float* row,
+                           int32_t item) noexcept nogil:
+        cdef Entry entry = Entry(row[item] * self.scales[item], item)
+        if worse(heap[0], entry):
+            replace_worst(heap, k, entry)
 
-        A short list ends in -1. `row` holds zeros, and `touched` has one spare entry.
+    cdef void sweep(self, Entry* heap, Py_ssize_t k, const float* row) noexcept nogil:
+        """Offer every entry that could win. Scales rise, so a tile's last one bounds the rest."""
+        cdef Py_ssize_t first, at, end, size = self.scales.shape[0]
+        cdef uint32_t bits
+        cdef float bar
+        # Rare items have the highest scales, so starting with them raises the bar soonest.
+        first = (size + TILE - 1) // TILE * TILE
+        while first:
+            first -= TILE
+            end = min(first + TILE, size)
+            bar = 0.99999 * heap[0].score / self.scales[end - 1]
+            for at from first <= at < end by PANEL:
+                bits = panel_bits(row + at, bar)
+                while bits:
+                    self.offer(heap, k, row, at + lowest_bit(bits))
+                    bits &= bits - 1
+
+    def nearest(self, int32_t first, int32_t[:, ::1] neighbors, float[:, ::1] shared,
+                float[::1] row, int32_t[::1] touched):
+        """From item `first` on, list each one's nearest in rising order, and its entries of G for them.
+
+        A short list ends in -1. `row` holds zeros, and it and `touched` are a panel longer than
+        the items.
         """
         cdef Py_ssize_t n, at, count, found, k = neighbors.shape[1], size = self.scales.shape[0]
         cdef Entry[::1] heap = np.empty(k, ENTRY)
         cdef uint32_t[::1] kept = np.empty(k, np.uint32)  # in which -1 is the largest
-        cdef float tile[TILE]
-        cdef Entry entry
         cdef int32_t item
         with nogil:
             for n in range(neighbors.shape[0]):
                 item = first + n
                 count = self.fill_row(item, size, &row[0], &touched[0])
-                own[n], row[item] = row[item], 0
+                row[item] = 0
                 for at in range(k):
                     heap[at] = Entry(0, -1)
                 if count < 0:
-                    for at from 0 <= at < size by TILE:
-                        for found in range(min(<Py_ssize_t>TILE, size - at)):
-                            tile[found] = row[at + found] * self.scales[at + found]
-                        for found in range(size - at, TILE):
-                            tile[found] = 0
-                        keep_best(&heap[0], k, tile, TILE, at)
+                    self.sweep(&heap[0], k, &row[0])
                 for at in range(count):
-                    entry = Entry(row[touched[at]] * self.scales[touched[at]], touched[at])
-                    if entry.score >= heap[0].score and worse(heap[0], entry):
-                        replace_worst(&heap[0], k, entry)
+                    self.offer(&heap[0], k, &row[0], touched[at])
                 for at in range(k):
                     kept[at], neighbors[n, at], shared[n, at] = heap[at].item, -1, 0
                 for at in range(k):
@@ -172,8 +191,8 @@ cdef inline uint32_t count_below(const uint32_t* values, Py_ssize_t size,
 
 
 def regress(const int32_t[:, ::1] neighbors, const float[:, ::1] triangles, float[:, ::1] shared,
-            float[::1] own, float l2):
-    """Turn `shared` into each item's ridge weights on its neighbours, and `own` into the residual."""
+            float l2):
+    """Turn `shared` into each item's ridge weights on its neighbours."""
     cdef Py_ssize_t n, row, at, size, k = neighbors.shape[1], stride = (k + 2 * PANEL) // LINE * LINE
     cdef float[:, ::1] a = aligned_zeros((k, stride))
     cdef const float* packed
@@ -196,11 +215,9 @@ def regress(const int32_t[:, ::1] neighbors, const float[:, ::1] triangles, floa
                 if factorize(&a[0, 0], size, stride):
                     break
                 ridge = max(4 * ridge, 1e-4)  # rounding has swallowed a ridge this small
-            own[n] += l2
             for row in range(size - 1, -1, -1):
-                value = a[row, size]
-                own[n] -= value * value
-                weights[row] = (value - dot_from(&a[row, 0], weights, row + 1, size)) / a[row, row]
+                value = a[row, size] - dot_from(&a[row, 0], weights, row + 1, size)
+                weights[row] = value / a[row, row]
 
 
 cdef inline float dot_from(const float* a, const float* b, Py_ssize_t at,

@@ -9,6 +9,7 @@ from fastlrann.models.mf.factorization import Factorization
 from fastlrann.models.mf.fit import BceSettings, BprSettings, fit_bce, fit_bpr
 from fastlrann.models.mlp.fit import MlpSettings, fit_mlp
 from fastlrann.models.mlp.network import Network
+from fastlrann.models.neighbors import Neighbors, NeighborSettings, fit_neighbors
 from fastlrann.models.nmf.fit import NmfSettings, fit_nmf
 from fastlrann.models.nmf.nmf import NMF
 from fastlrann.models.popular import Popular, PopularSettings, fit_popular
@@ -34,4 +35,5 @@ KINDS = {
     "mlp": Kind(fit_mlp, MlpSettings, Network),
     "nmf": Kind(fit_nmf, NmfSettings, NMF),
     "popular": Kind(fit_popular, PopularSettings, Popular),
+    "neighbors": Kind(fit_neighbors, NeighborSettings, Neighbors),
 }

@@ -27,10 +27,11 @@ def write_model(path: PathLike, kind: str, state: State) -> None:
             header[f"{ids.side}_ids"] = ids.values.tolist()
         else:
             members[f"{ids.side}_ids"] = ids.values
-    for name, pairs in (("trained", state.seen.trained), ("dropped", state.seen.dropped)):
-        members |= {f"{name}.starts": pairs.starts, f"{name}.items": pairs.items}
-        if pairs.values is not None:
-            members[f"{name}.values"] = pairs.values
+    members |= pair_arrays("trained", state.seen.trained) | pair_arrays(
+        "dropped", state.seen.dropped
+    )
+    if state.seen.newcomers is not None:
+        members["newcomers"] = state.seen.newcomers
     if ratings := state.seen.ratings:
         members |= {"ratings.sums": ratings.sums, "ratings.counts": ratings.counts}
     header["members"] = sorted(members)
@@ -66,10 +67,15 @@ def read_model(path: PathLike) -> tuple[str, State]:
     users, items = (
         Ids.checked((header | members)[f"{side}_ids"], side) for side in ("user", "item")
     )
-    trained, dropped = (_pairs(members, n, len(users), len(items)) for n in ("trained", "dropped"))
+    trained, dropped = (
+        stored_pairs(members, n, len(users), len(items)) for n in ("trained", "dropped")
+    )
     arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
     history = [dict(record) for record in header["history"]]
-    seen = Seen(users, items, trained, dropped, _ratings(members, len(users)))
+    newcomers = members.get("newcomers")
+    if newcomers is not None and (newcomers.dtype, newcomers.shape) != (bool, (len(items),)):
+        raise ValueError("its marks of folded-in items do not fit its items")
+    seen = Seen(users, items, trained, dropped, _ratings(members, len(users)), newcomers)
     return header["kind"], State(seen, arrays, dict(header["settings"]), history)
 
 
@@ -84,7 +90,12 @@ def _ratings(members: dict[str, np.ndarray], users: int) -> RatingTotals | None:
     return RatingTotals(sums, counts)
 
 
-def _pairs(members: dict[str, np.ndarray], name: str, users: int, width: int) -> Pairs:
+def pair_arrays(name: str, pairs: Pairs) -> dict[str, np.ndarray]:
+    values = {} if pairs.values is None else {f"{name}.values": pairs.values}
+    return {f"{name}.starts": pairs.starts, f"{name}.items": pairs.items, **values}
+
+
+def stored_pairs(members: dict[str, np.ndarray], name: str, users: int, width: int) -> Pairs:
     starts, items = members[f"{name}.starts"], members[f"{name}.items"]
     values = members.get(f"{name}.values")
     pairs = Pairs(starts, items, values, width)
