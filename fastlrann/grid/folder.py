@@ -1,17 +1,18 @@
 """A grid's folder: what it was made from, and one file for each finished run."""
 
+import errno
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from fastlrann.grid.plan import Record, Run
 from fastlrann.io.files import PARTIAL_SUFFIX, atomic_write
 
 FORMAT, VERSION = "fastlrann grid", 1
-_MANIFEST, _LOCK = "grid.json", ".lock"
+_MANIFEST, _LOCK, _SOFT_LOCK = "grid.json", ".lock", ".busy"
 
 
 class Folder:
@@ -38,13 +39,7 @@ def open_folder(path: Path, identity: Record) -> Iterator[Folder]:
     """Hold the folder's lock, which the system frees however this process ends."""
     path.mkdir(parents=True, exist_ok=True)
     _check(path, identity)  # before the lock file lands in someone else's folder
-    try:
-        lock = FileLock(path / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise OSError(
-            f"another command is writing to {path}; wait, or choose another --out"
-        ) from None
-    with lock:
+    with _locked(path):
         if not _check(path, identity):
             _write_json(path / _MANIFEST, {"format": FORMAT, "version": VERSION, **identity})
         (path / "runs").mkdir(exist_ok=True)
@@ -52,6 +47,23 @@ def open_folder(path: Path, identity: Record) -> Iterator[Folder]:
             for leftover in path.glob(pattern):
                 leftover.unlink()
         yield Folder(path)
+
+
+def _locked(path: Path) -> AcquireReturnProxy:
+    lock: BaseFileLock = FileLock(path / _LOCK)
+    remedy = "wait, or choose another --out"
+    try:
+        try:
+            return lock.acquire(timeout=0)
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+        # This file system has no locks, so a file's existence must serve as one.
+        lock = SoftFileLock(path / _SOFT_LOCK)
+        remedy += f". If none is, delete {lock.lock_file}"
+        return lock.acquire(timeout=0)
+    except Timeout:
+        raise OSError(f"another command is writing to {path}; {remedy}") from None
 
 
 def _check(path: Path, identity: Record) -> bool:

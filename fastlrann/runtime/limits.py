@@ -1,8 +1,8 @@
 """How large a job may be."""
 
-from pathlib import Path
-
 import psutil
+
+from fastlrann.runtime.cgroups import memory_limits
 
 MAX_IDS = 500_000_000
 MAX_INTERACTIONS = 2**31 - 1
@@ -13,7 +13,6 @@ RAW_IDS_REMEDY = (
     "If the matrix uses raw ids as row or column numbers, most of it is empty: pass the pairs "
     "through Interactions.from_frame, which numbers only the ids that occur"
 )
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def check_size(users: int, items: int, interactions: int) -> None:
@@ -30,8 +29,7 @@ def check_size(users: int, items: int, interactions: int) -> None:
 
 def total_memory() -> int:
     """The bytes of this machine, or of its container where that has fewer."""
-    texts = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
-    return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdigit())])
+    return min([psutil.virtual_memory().total, *memory_limits()])
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 
 from joblib import cpu_count
 
+from fastlrann.runtime.cgroups import core_limits
 from fastlrann.runtime.checks import whole
 
 Task = TypeVar("Task")
@@ -18,7 +19,7 @@ Step = Callable[[], bool]
 @cache
 def usable_cores() -> int:
     """Cores after affinity and a container's CPU quota."""
-    return int(cpu_count())
+    return min([int(cpu_count()), *core_limits()])
 
 
 def thread_count(threads: int | None) -> int:
