@@ -56,6 +56,10 @@ def figure(quality):
     return f"{quality:.4f}" if quality > 1e-3 else f"{quality:.1e}"
 
 
+def against(target, ratio):
+    return f"{target}{' (missed)' * (ratio < target)}" if target else ""
+
+
 def table(header, rows):
     return "\n".join(
         f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]
@@ -92,7 +96,7 @@ def speed(results):
                 duration(ours["time"]),
                 "; ".join(f"{peer['side']} {duration(peer['time'])}" for peer in peers),
                 f"**{ratio:,.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}**",
-                f"{ours['target']}{' (missed)' * (ratio < ours['target'])}",
+                against(ours["target"], ratio),
                 f"{ours['metric']} {qualities}" if qualities else "",
             ])  # fmt: skip
     return table(
@@ -107,13 +111,12 @@ def reading(results):
         sides = {entry["side"]: entry for entry in entries}
         if {OURS, "pandas"} <= sides.keys():
             ours, ratio = sides[OURS], sides["pandas"]["time"] / sides[OURS]["time"]
-            target = ours["target"]
             rows.append([
                 contest,
                 duration(ours["time"]),
                 duration(sides["pandas"]["time"]),
                 f"**{ratio:.2f}**",
-                f"{target}{' (missed)' * (ratio < target)}" if target else "",
+                against(ours["target"], ratio),
                 duration(ours["merge"]),
                 f"{ours['memory']:.1f}",
             ])  # fmt: skip
@@ -163,6 +166,15 @@ def scale(results):
     return table(
         ["Interactions", "Fit", "Evaluate", "Recommend", "Peak bytes an interaction"], rows
     )
+
+
+def growth(results):
+    rows = [
+        [size, duration(time), f"{peak / 1e9:.2f} GB"]
+        for result in results
+        for size, (time, peak) in result.get("sizes", {}).items()
+    ]
+    return table(["Interactions", "`fit_neighbors`", "Peak memory"], rows)
 
 
 def threads(results):
@@ -240,7 +252,7 @@ def updated(old, new):
 
 def main():
     results, page = run(sys.argv[1:]), PAGE.read_text()
-    for section in (speed, reading, defaults, networks, scale, threads, seeds):
+    for section in (speed, reading, defaults, networks, scale, growth, threads, seeds):
         found = re.search(rf"(?s)(?<=<!-- {section.__name__} -->\n).*?(?=<!-- end -->)", page)
         new = section(results) + "\n"
         new = updated(found[0], new) if sys.argv[1:] else new

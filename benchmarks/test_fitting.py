@@ -113,7 +113,7 @@ def bce_contest(data):
 
 @pytest.mark.parametrize("data", LABELLED)
 def test_bce(timed, data):
-    call = partial(fl.fit_bce, labelled(data)[0], 32, epochs=LABELLED[data][1])
+    call = partial(fl.fit_bce, labelled(data)[0], 32, negatives=0, epochs=LABELLED[data][1])
     quality = partial(label_auc, data=data)
     timed(bce_contest(data), OURS, call, quality=quality, metric="AUC", target=4)
 

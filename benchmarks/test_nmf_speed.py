@@ -83,7 +83,7 @@ def race(name):
         matrix, order = ordered_problem(30, 12, 2, 0) if small else ordered_problem(200, 60, 5, 0.3)
         p = 3 if small else 5
         return (
-            partial(fl.fit_nmf, matrix, p, item_order=order),
+            partial(fl.fit_nmf, matrix, p, l2=0, item_order=order),
             "CVXPY, SCS",
             partial(with_cvxpy, matrix, p),
             30 if small else 200,

@@ -59,7 +59,11 @@ FILES = {
     "The same with text ids and ISO dates": (partial(orders, "%Y-%m-%d %H:%M:%S"), 1.5),
     "The same with dates such as 12/31/24 10:05": (partial(orders, "%m/%d/%y %H:%M"), None),
 }
-every_file = pytest.mark.parametrize("data", FILES, scope="module")
+every_file = pytest.mark.parametrize(
+    "data",
+    [pytest.param(name, marks=[pytest.mark.large] * ("ISO" not in name)) for name in FILES],
+    scope="module",
+)
 
 
 @pytest.fixture(scope="module")

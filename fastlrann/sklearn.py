@@ -52,7 +52,7 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         item_order: Constraints | None = None,
         absent: str = "zero",
         init: str = "nndsvd",
-        l2: float = 0.0,
+        l2: float | None = None,
         max_iter: int = 200,
         tol: float = 1e-5,
         random_state: int | np.random.RandomState | None = 0,

@@ -4,7 +4,7 @@ from importlib import import_module
 import pytest
 import real_data
 from hypothesis import HealthCheck, settings
-from zoo import FITS, small_ratings
+from zoo import FACTOR_KINDS, FITS, small_ratings
 
 import fastlrann as fl
 from fastlrann.runtime.dispatch import AVAILABLE, kernels
@@ -50,6 +50,12 @@ def piece_size(request, monkeypatch):
 @pytest.fixture(params=FITS)
 def fit(request):
     """Each kind of model, as a function of positive data."""
+    return FITS[request.param]
+
+
+@pytest.fixture(params=FACTOR_KINDS)
+def factor_fit(request):
+    """Each kind that has factors, all of which are fitted in epochs."""
     return FITS[request.param]
 
 

@@ -80,6 +80,8 @@ def test_formulas_stay_text_in_csv_and_exact_in_parquet(run):
         ("fit train.csv --out m2 --lr 1e30", 1, "diverged"),
         ("fit train.csv --out m.csv", 1, "a model is not a .csv file"),
         ("recommend m --out top.pdf", 1, "the formats are .csv"),
+        ("fit train.csv --out m2 --model popular -p 3", 1, "--p does not apply"),
+        ("fit train.csv --out m2 --model popular --half-life 7D", 1, "--half-life needs a time"),
         ("fit train.csv", 2, "--out"),
         ("recommend train.csv", 1, "not a fastlrann model"),
         ("recommend m --users ghost", 1, "--unknown popular"),

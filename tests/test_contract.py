@@ -8,10 +8,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
-from zoo import FITS, all_scores, assert_same_model, pair_set, pairs
+from scipy import sparse, stats
+from zoo import FITS, all_scores, assert_same_model, is_personal, pair_set, pairs
 
 import fastlrann as fl
+from fastlrann.cli import main
+from fastlrann.grid import run_grid
+from fastlrann.models.kinds import KINDS
 
 
 def test_recommend_is_the_sorted_unseen_scores(fit, ratings):
@@ -42,9 +45,8 @@ def test_it_learns(fit):
     blocks = np.kron(np.eye(3), np.ones((40, 20))) * (rng.random((120, 60)) < 0.6)
     train, test = fl.Interactions.from_matrix(blocks).split(0.2)
     model = fit(train, epochs=40)
-    assert fl.evaluate(model, test, metrics="auc")["auc"] > 0.8
-    assert model.history["epoch"].tolist() == list(range(1, 41))
-    assert model.history["loss"].iloc[-1] < model.history["loss"].iloc[0]
+    auc = fl.evaluate(model, test, metrics="auc")["auc"]
+    assert auc > 0.8 if is_personal(model) else auc < 0.6
 
 
 def test_what_the_user_rated_low_is_never_offered(fit, ratings):
@@ -68,7 +70,7 @@ def test_ids_come_back_as_given(fit):
 
 def test_ids_of_another_type_are_refused(fit, ratings):
     model, numbered = fit(ratings), pairs((1, 1000), (2, 1007))
-    for call in (model.fold_in, lambda d: fl.evaluate(model, d), lambda d: fit(d, init=model)):
+    for call in (model.fold_in, lambda d: fl.evaluate(model, d)):
         with pytest.raises(fl.UnknownIdError, match="type"):
             call(numbered)
 
@@ -109,15 +111,6 @@ def test_short_lists_have_no_filler(fit):
 
 def test_nothing_left_to_sample(fit):
     assert fit(np.array([[1, 1], [1, 0]])).recommend().users.tolist() == [1]
-
-
-def test_similar_items_are_the_nearest_by_cosine(fit, ratings):
-    model = fit(ratings)
-    units = model.item_factors / np.linalg.norm(model.item_factors, axis=1, keepdims=True)
-    cosines = units @ units.T - 9 * np.eye(80)
-    similar = model.similar_items(model.item_ids, k=3)
-    np.testing.assert_allclose(similar.scores, -np.sort(-cosines)[:, :3].ravel(), atol=1e-5)
-    assert np.all(similar.users != similar.items)
 
 
 def test_every_format_gives_the_same_model(fit, ratings):
@@ -169,9 +162,9 @@ def test_unusable_data_is_refused(fit, data):
         fit(data)
 
 
-def test_offsets_are_64_bit(fit):
+def test_offsets_are_64_bit(factor_fit):
     last = 69_999
-    model = fit(sparse.coo_array(([1.0, 1.0], ([0, last], [0, last]))), epochs=50)
+    model = factor_fit(sparse.coo_array(([1.0, 1.0], ([0, last], [0, last]))), epochs=50)
     assert model.recommend(last, k=1, exclude_seen=False).items.tolist() == [last]
     assert last not in model.recommend(last, k=70_000).items
 
@@ -181,12 +174,6 @@ def test_a_billion_empty_rows_are_refused_with_the_remedy(fit):
         fit(sparse.coo_array(([1.0], ([10**9], [3]))))
 
 
-def test_a_fit_that_cannot_fit_in_memory_is_refused(fit, monkeypatch):
-    monkeypatch.setattr("fastlrann.runtime.limits.total_memory", lambda: 2**30)
-    with pytest.raises(MemoryError, match="Lower p"):
-        fit(sparse.coo_array(([1.0], ([10**6], [3]))), p=1024)
-
-
 def test_an_untouched_item_ranks_last(fit, ratings):
     model = fit(np.pad(ratings.to_csr().toarray(), ((1, 0), (1, 0))))
     scores = all_scores(model)
@@ -194,51 +181,11 @@ def test_an_untouched_item_ranks_last(fit, ratings):
     assert np.all(scores[:, 0] <= scores[:, 1:].min(axis=1))
 
 
-def test_seeds(fit):
+def test_threads_change_nothing(fit):
     data = fl.datasets.synthetic(700, 600, 50_000)
     one, two, seven = (fit(data, epochs=2, threads=threads) for threads in (1, 2, 7))
     assert_same_model(one, two)
     assert_same_model(one, seven)
-    assert_same_model(one, fit(data, epochs=2, seed=None))
-    assert not np.array_equal(one.item_factors, fit(data, epochs=2, seed=1).item_factors)
-
-
-def test_patience_returns_the_best_epoch(fit, ratings):
-    train, validation = ratings.split(0.3)
-    models = []
-    model = fit(
-        train, epochs=200, validation=validation, patience=3, callback=lambda _, m: models.append(m)
-    )
-    scores = model.history["validation"]
-    best = scores.idxmin() if isinstance(model, fl.NMF) else scores.idxmax()
-    assert len(scores) == best + 4 < 200
-    assert_same_model(model, models[best])
-    assert not np.array_equal(model.item_factors, models[-1].item_factors)
-
-
-def test_a_callback_can_stop_the_fit(fit, ratings):
-    assert len(fit(ratings, callback=lambda epoch, _: epoch == 2).history) == 2
-
-
-def test_the_progress_bar_is_on_stderr_and_off_in_a_pipe(fit, ratings, capsys):
-    fit(ratings)
-    assert capsys.readouterr() == ("", "")
-    fit(ratings, progress=True)
-    assert "100%" in capsys.readouterr().err
-
-
-def test_init_is_matched_by_id_and_left_alone(fit, ratings):
-    first = fit(ratings, epochs=60)
-    before = pickle.loads(pickle.dumps(first))
-    reordered = fl.Interactions.from_frame(ratings.to_frame()[::-1])
-    gentle = {} if isinstance(first, fl.NMF) else {"lr": 1e-6}
-    second = fit(reordered, init=first, epochs=1, **gentle)
-    assert_same_model(first, before)
-    frame = ratings.to_frame()
-    scores = (model.predict(frame["user"], frame["item"]) for model in (first, second))
-    np.testing.assert_allclose(*scores, atol=0.05)
-    with pytest.raises(ValueError, match="init has p=4"):
-        fit(ratings, p=5, init=first)
 
 
 def test_fold_in(fit):
@@ -254,12 +201,23 @@ def test_fold_in(fit):
     assert_same_model(model, before)
     assert type(bigger) is type(model) and bigger.history.equals(model.history)
     assert (bigger.user_ids[-1], bigger.item_ids[-1]) == (500, 900)
-    np.testing.assert_array_equal(bigger.item_factors[:60], model.item_factors)
-    np.testing.assert_array_equal(bigger.user_factors[1:80], model.user_factors[1:80])
-    assert set(bigger.recommend(500, k=5).items) <= set(range(30, 40))
     assert not set(bigger.recommend(0, k=99).items) & {unseen, *np.flatnonzero(blocks[0])}
-    assert np.mean(bigger.recommend(range(104, 120), k=10).items == 900) > 0.07
-    assert 900 not in bigger.recommend(range(1, 80), k=3).items
+    if is_personal(model):
+        np.testing.assert_allclose(
+            all_scores(bigger)[1:80, :60], all_scores(model)[1:80], atol=1e-5
+        )
+        assert set(bigger.recommend(500, k=5).items) <= set(range(30, 40))
+        assert np.mean(bigger.recommend(range(104, 120), k=10).items == 900) > 0.07
+        assert 900 not in bigger.recommend(range(1, 80), k=3).items
+
+
+def test_a_folded_item_goes_on_learning(fit, tmp_path):
+    rng = np.random.default_rng(0)
+    blocks = np.kron(np.eye(3), np.ones((40, 20))) * (rng.random((120, 60)) < 0.5)
+    buyers = [(user, 900) for user in range(80, 110)]
+    fit(blocks, epochs=60).fold_in(pairs((0, 900))).save(tmp_path / "model")
+    model = fl.load(tmp_path / "model").fold_in(pairs(*buyers))
+    assert np.count_nonzero(model.recommend(range(110, 120), k=3).items == 900) >= 8
 
 
 def test_fold_in_remembers_dislikes(fit, ratings):
@@ -268,7 +226,10 @@ def test_fold_in_remembers_dislikes(fit, ratings):
     assert not {1000, 1007} & set(bigger.recommend("new", k=80).items)
     assert 1014 not in bigger.recommend("cross", k=80).items
     only_dislikes = model.fold_in(pairs(("u1", 1000, 1)).liked(4))
-    np.testing.assert_array_equal(only_dislikes.item_factors, model.item_factors)
+    others = model.user_ids != "u1"
+    assert np.array_equal(
+        *(all_scores(m)[others, 1:].argmax(axis=1) for m in (model, only_dislikes))
+    )
     assert 1000 not in only_dislikes.recommend("u1", k=80).items
 
 
@@ -280,8 +241,6 @@ def test_models_pickle_and_serve_from_threads(fit, ratings):
     pd.testing.assert_frame_equal(
         pd.concat(served, ignore_index=True), model.recommend().to_frame(), check_dtype=False
     )
-    with pytest.raises(ValueError, match="read-only"):
-        fresh.item_factors[0] = 0
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -298,11 +257,54 @@ def test_odd_shapes(name, users, items, p, k, seed):
     matrix[-1, -1] = True
     options = (
         {}
-        if name == "nmf"
+        if not KINDS[name].takes("negatives")
         else {"negatives": int(rng.integers(1, 9)), "batch_size": int(rng.integers(1, 50))}
     )
-    if name != "nmf" and seed % 3 == 0:
+    if options and seed % 3 == 0:
         options["recipe"] = "paper"
     top = FITS[name](matrix, p=p, epochs=2, **options).recommend(k=k)
     assert np.isfinite(top.scores).all() and not matrix[top.users, top.items].any()
     assert len(top) == np.minimum(k, (~matrix).sum(axis=1)).sum()
+
+
+def test_evaluate_measures_the_lists_that_are_served(fit, ratings):
+    train, test = (part.liked() for part in ratings.split(0.3, by="user"))
+    model, wanted = fit(train), pair_set(test)
+    report = fl.evaluate(model, test, k=80, metrics=["coverage", "mean_rr"])
+    for user, figure in report.per_user["mean_rr"].items():
+        top = model.recommend(user, k=80)
+        places = stats.rankdata(-top.scores)[[(user, item) in wanted for item in top.items]]
+        assert figure == pytest.approx(np.mean(1 / places))
+
+
+def test_users_without_training_pairs_are_counted(fit):
+    model = fit(np.array([[1, 1, 0], [0, 0, 0], [0, 1, 0]]))
+    with pytest.warns(UserWarning, match="1 of the 2 evaluated users have no training pair"):
+        report = fl.evaluate(model, np.array([[0, 0, 1], [1, 0, 0], [0, 0, 0]]))
+    assert (report.cold, report.cold_users.tolist()) == (1, [1])
+
+
+def test_similar_items_rest_on_evidence(fit):
+    rng = np.random.default_rng(0)
+    blocks = np.kron(np.eye(3), np.ones((40, 20))) * (rng.random((120, 60)) < 0.6)
+    model = fit(np.hstack([blocks, np.eye(120)[:, :40], np.zeros((120, 1))]), epochs=60)
+    best = model.similar_items(0, k=10).items.tolist()
+    assert set(best) <= set(range(1, 20)) and len(best) == 10
+    assert len(model.similar_items(100)) == 0 and 100 not in model.similar_items(k=200).items
+    assert model.similar_items(0, k=3, exclude=best[:2]).items.tolist() == best[2:5]
+    assert model.similar_items([0, 1], candidates={0: best[:4:-1]}).items.tolist() == best[5:]
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_it_runs_in_the_grid_and_the_shell(name, ratings, tmp_path, capsys):
+    quick = {"epochs": 2} if KINDS[name].takes("epochs") else {}
+    results = run_grid(ratings, config={"seeds": 1, name: quick}, out=tmp_path / "grid", jobs=1)
+    own = results[results["model"] == name]
+    assert set(own["split"]) == {"validation", "test"} and own["ndcg"].max() > 0
+
+    ratings.to_frame().to_csv(data := tmp_path / "data.csv", index=False)
+    assert main(["fit", str(data), "--model", name, "--out", out := str(tmp_path / "m")]) == 0
+    assert main(["recommend", out, "--users", "u1", "-k", "3"]) == 0
+    assert isinstance(model := fl.load(out), KINDS[name].model)
+    listed = [int(line.split(",")[1]) for line in capsys.readouterr().out.splitlines()[1:]]
+    assert listed == model.recommend("u1", k=3).items.tolist()

@@ -7,8 +7,8 @@ import fastlrann as fl
 
 
 @pytest.mark.parametrize("view", ["liked", "binarize"])
-def test_it_equals_a_loop_over_users_and_items(fit, ratings, view):
-    model, data = fit(ratings), getattr(ratings, view)()
+def test_it_equals_a_loop_over_users_and_items(factor_fit, ratings, view):
+    model, data = factor_fit(ratings), getattr(ratings, view)()
     matrix, rng, expected = data.to_csr().toarray(), np.random.default_rng(5), []
     sides = (
         (matrix, model.user_factors, model.item_factors),
@@ -39,7 +39,7 @@ def test_undefined_correlations_are_nan_without_warnings(p):
     assert len(found) == 9 and found["correlation"].isna().all()
 
 
-def table_1(fit, data, seeds):
+def table_1(factor_fit, data, seeds):
     models = (fit(data, recipe="paper", seed=seed) for seed in range(seeds))
     tables = [fl.covariance_correlations(m, data).groupby("side")["correlation"] for m in models]
     return tables[0].count().to_dict(), np.array(

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -209,3 +210,17 @@ def test_format_version_1_opens_and_newer_ones_do_not(tmp_path, monkeypatch):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
     with pytest.raises(ValueError, match="version 2, newer"):
         run_grid(data, config=SMALL, out=tmp_path / "out")
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_still_keeps_commands_apart(grid, tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    assert len(grid(SMALL)[0])
+    with (
+        open_folder(tmp_path / "out", {}),
+        pytest.raises(OSError, match=r"another command.*delete"),
+    ):
+        grid(SMALL)

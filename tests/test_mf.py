@@ -4,7 +4,8 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import sparse
-from zoo import GRADIENT_FITS, assert_same_model, pairs
+from scipy.sparse.linalg import svds
+from zoo import GRADIENT_FITS, assert_same_model, pair_set, pairs
 
 import fastlrann as fl
 
@@ -182,3 +183,50 @@ def test_the_papers_recipe_matches_the_authors_code(study_split):
 def test_defaults_rank_well(study_split):
     train, test = study_split
     assert fl.evaluate(fl.fit_bpr(train, 32), test)["ndcg"] >= 0.22
+
+
+@pytest.mark.filterwarnings("ignore:.*no training pair")
+@pytest.mark.parametrize("shape", [(500, 10, 1500), (5000, 5000, 8000), (50, 20_000, 5000)])
+def test_the_defaults_keep_up_with_popularity_on_thin_data(shape):
+    splits = [fl.datasets.synthetic(*shape, seed=seed).liked().split(0.2) for seed in range(3)]
+    ours, popular = (
+        np.mean([fl.evaluate(fit(train), test)["ndcg"] for train, test in splits])
+        for fit in (fl.fit_bpr, fl.fit_popular)
+    )
+    assert ours >= 0.99 * popular
+
+
+def test_thin_data_with_real_tastes_keeps_its_factors():
+    train, test = fl.datasets.synthetic(300, 500, 15_000).liked().split(0.2)
+    ours, popular = (fl.evaluate(fit(train), test)["ndcg"] for fit in (fl.fit_bpr, fl.fit_popular))
+    assert ours > 1.5 * popular
+
+
+def test_bce_on_labels_makes_better_lists_than_popularity(movielens):
+    train, test = movielens.binarize().split(0.2)
+    ours, popular = (fl.evaluate(fit(train), test)["ndcg"] for fit in (fl.fit_bce, fl.fit_popular))
+    assert ours > 1.2 * popular
+
+
+def wrapped_svd(likes):
+    data = fl.Interactions.from_frame(likes)
+    left, strengths, right = svds(data.to_csr(), 16, random_state=0)
+    return fl.Factorization(0.01 * left * strengths, right.T, data)
+
+
+@pytest.mark.parametrize("fit", [fl.fit_bpr, partial(fl.fit_bpr, recipe="paper"), wrapped_svd])
+def test_a_folded_item_gets_about_the_exposure_of_a_refit(movielens, fit):
+    def slots(model, item):
+        return np.count_nonzero(model.recommend(k=10).items == item)
+
+    likes = movielens.liked().to_frame()[["user", "item"]]
+    new, model = likes[likes["item"] == 318], fit(likes[likes["item"] != 318])
+    folded = model.fold_in(new[:1]).fold_in(new[1:])
+    assert 0.7 < slots(folded, 318) / slots(fit(likes), 318) < 1.3
+    assert slots(model.fold_in(likes.drop_duplicates("user")[:20].assign(item=-1)), -1) < 15
+
+
+def test_no_seed_is_fresh_randomness():
+    one, other = (fl.datasets.synthetic(40, 40, 400, seed=None) for _ in range(2))
+    assert pair_set(one) != pair_set(other)
+    assert pair_set(one.split(seed=None)[1]) != pair_set(one.split(seed=None)[1])

@@ -132,7 +132,7 @@ def test_rows_that_coast_for_long_agree_with_dense_adam(tape):
 
 def test_each_epoch_takes_every_positive_once_in_a_new_order(tape):
     data = fl.datasets.synthetic(200, 400, 6000)
-    fl.fit_bpr(data, 4, epochs=3, threads=1)
+    fl.fit_bpr(data, 4, negatives=3, epochs=3, threads=1)
     orders = [
         np.concatenate([run[0] * 400 + run[1] for number, run in tape["runs"] if number == epoch])
         for epoch in (1, 2, 3)
@@ -191,3 +191,44 @@ def test_hard_negatives_under_adam_agree(variant, tape, ratings):
     init = fl.Factorization(start[:60], start[60:], ratings)
     ours = fl.fit_bpr(ratings, init=init, recipe="paper", negatives=35, epochs=6, batch_size=19)
     assert_close(ours, replay(tape, "sigmoid", True, 0.003, 0, 6, 19)[0], 2e-5)
+
+
+def test_every_sample_is_as_likely_at_every_place_of_an_epoch(tape):
+    """The first and the second place of two neighbouring epochs must be unrelated too."""
+    fl.fit_bpr(np.eye(4), 2, recipe="paper", epochs=4000)
+    orders = np.array([run[0] for _, run in tape["runs"]])
+    moves = np.argsort(orders[:-1], axis=1)[np.arange(3999)[:, None], orders[1:]]
+    shares = np.unique(moves, axis=0, return_counts=True)[1] / 3999
+    np.testing.assert_allclose(shares, np.full(24, 1 / 24), atol=0.012)
+
+
+def test_negatives_reach_every_item_evenly_across_blocks(tape):
+    matrix = np.tile(np.eye(400), (15, 1))
+    fl.fit_bpr(matrix, 2, negatives=1, epochs=60, threads=1)
+    assert len(tape["runs"]) > 60 * np.ceil(6000 / 512)  # several blocks
+    gaps = np.concatenate([(run[2] - run[1]) % 400 for _, run in tape["runs"]])
+    others = np.concatenate([run[2] for _, run in tape["runs"]])
+    for counts in (np.bincount(gaps, minlength=400)[1:], np.bincount(others, minlength=400)):
+        np.testing.assert_allclose(counts, counts.mean(), rtol=0.25)
+
+
+def test_each_positive_label_brings_its_own_negatives_and_a_dislike_none(tape):
+    matrix = np.tile(np.eye(200) - np.eye(200, k=1) - np.eye(200, k=-199), (2, 1))
+    fl.fit_bce(matrix, 2, negatives=3, epochs=1, threads=1)
+    users, items, _, values = map(np.concatenate, zip(*(r for _, r in tape["runs"]), strict=True))
+    drawn = matrix[users, items] == 0
+    assert np.all(values == np.where(drawn, -1, matrix[users, items]))
+    assert np.bincount(users[drawn]).tolist() == [3] * 400
+    assert len(set(zip(users[drawn], items[drawn], strict=True))) > 1150
+
+
+@pytest.mark.parametrize("negatives", [20, 64])
+def test_hard_negatives_follow_the_documented_softmax(variant, tape, negatives):
+    """With as many candidates as items, each negative is drawn from the softmax over all."""
+    bias = np.repeat([0, 0.3], 10)
+    matrix = np.tile(np.eye(20), (50, 1))
+    init = fl.Factorization(np.full((1000, 4), 1e-6), np.full((20, 4), 1e-6), item_bias=bias)
+    fl.fit_bpr(matrix, init=init, negatives=negatives, lr=1e-12, epochs=40)
+    high = np.mean(np.concatenate([run[2] for _, run in tape["runs"]]) >= 10)
+    odds = np.exp(max(1, negatives / 32) ** 0.5)
+    assert high == pytest.approx(odds / (1 + odds), abs=0.02)

@@ -142,3 +142,60 @@ def test_defaults_clearly_beat_popularity(study_split):
     train, test = study_split
     popular = fl.Factorization(np.ones((610, 1)), train.to_csr().getnnz(axis=0)[:, None], train)
     assert fl.evaluate(fl.fit_mlp(train), test)["ndcg"] > 1.2 * fl.evaluate(popular, test)["ndcg"]
+
+
+@pytest.fixture
+def recorded(monkeypatch):
+    """The start of a fit, and each step's batch and learning rate, with the chosen negatives."""
+    found, step, hardest = {"steps": []}, NetworkTrainer.step, vars(NetworkTrainer)["_hardest"]
+
+    def recording(trainer, users, items, others, values):
+        if not found["steps"]:
+            tables = trainer.users.rows, trainer.items.rows
+            found["start"] = TorchMLP(*tables, trainer.layers, trainer.net.inputs, "tanh")
+        batch = [np.array(column) for column in (users, items, others, values)]
+        found["steps"].append(batch)
+        return step(trainer, users, items, others, values)
+
+    def choosing(trainer, users, others):
+        found["steps"][-1][2] = hardest(trainer, users, others)
+        return found["steps"][-1][2]
+
+    monkeypatch.setattr(NetworkTrainer, "step", recording)
+    monkeypatch.setattr(NetworkTrainer, "_hardest", choosing)
+    return found
+
+
+@pytest.mark.parametrize(("inputs", "layer_share"), [("hadamard", 0.005), ("concat", 0.3)])
+def test_the_default_recipe_agrees_with_torch(recorded, ratings, inputs, layer_share):
+    options = {"lr": 0.01, "l2": 0.05, "batch_size": 40, "epochs": 2, "dtype": "float64"}
+    ours = fl.fit_mlp(ratings, 5, inputs=inputs, activation="tanh", weights=True, **options)
+    model, bias = recorded["start"], torch.zeros(80, dtype=torch.float64, requires_grad=True)
+    tables = [model.users.weight, model.items.weight, bias]
+    optimiser = torch.optim.Adam([{"params": tables}, {"params": model.linears.parameters()}])
+    history = np.zeros((2, 2))
+    for number, batch in enumerate(recorded["steps"]):
+        epoch = 2 * number // len(recorded["steps"])
+        for group, share in zip(optimiser.param_groups, (1, layer_share), strict=True):
+            group["lr"] = 0.01 * share * (1 - epoch / 2)
+        u, i, j = (torch.tensor(column, dtype=torch.long) for column in batch[:3])
+        gaps = model(u, i) + bias[i] - model(u, j) - bias[j]
+        each = -torch.nn.functional.logsigmoid(gaps) * torch.tensor(batch[3])
+        parts = [tables[0][u], tables[0][u], tables[1][i], tables[1][j], bias[i], bias[j]]
+        optimiser.zero_grad()
+        ((each.sum() + 0.05 / 2 * sum(part.square().sum() for part in parts)) / len(u)).backward()
+        optimiser.step()
+        history[epoch] += each.sum().item(), batch[3].sum()
+    mine = [ours.user_factors, ours.item_factors, ours.item_bias, ours.layers[0][0].T]
+    for array, parameter in zip(mine, [*tables, model.linears[0].weight], strict=True):
+        np.testing.assert_allclose(array, parameter.detach(), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(ours.history["loss"], history[:, 0] / history[:, 1], rtol=1e-6)
+
+
+def test_a_networks_hard_negatives_follow_the_softmax_and_are_no_positives(recorded):
+    bias, matrix = np.repeat([0, 0.3], 10), np.tile(np.eye(20), (50, 1))
+    init = fl.Factorization(np.full((1000, 4), 1e-6), np.full((20, 4), 1e-6), item_bias=bias)
+    fl.fit_mlp(matrix, init=init, activation="tanh", negatives=60, lr=1e-12, epochs=10)
+    users, _, others, _ = map(np.concatenate, zip(*recorded["steps"], strict=True))
+    assert not matrix[users, others].any()
+    assert np.mean(others >= 10) == pytest.approx(np.e / (1 + np.e), abs=0.02)

@@ -16,7 +16,7 @@ from fastlrann import AtLeast
 from fastlrann.data.ids import Ids
 from fastlrann.models.nmf.cells import read_cells
 from fastlrann.models.nmf.graph import compile_order
-from fastlrann.models.nmf.half_step import HalfStep, Matrix
+from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge
 from fastlrann.models.nmf.projection import project
 from fastlrann.runtime.threads import Crew
 from fastlrann.sklearn import OrderedNMF
@@ -123,7 +123,7 @@ def test_a_converged_half_step_matches_clarabel(seed, shape, l2):
     matrix, other = random_matrix(rng, 10, 14), rng.random((14, 3))
     matrix[-1] = np.nan if seed % 2 else matrix[-1]
     order, cells, ours = random_order(rng, shape, 10), read_cells(matrix, None), np.zeros((10, 3))
-    HalfStep(Matrix(cells.observed, "missing"), order, cells.users, 3, l2, Crew(1)).solve(
+    HalfStep(Matrix(cells.observed, "missing"), order, cells.users, 3, Ridge(l2), Crew(1)).solve(
         ours, other
     )
     x = cp.Variable((10, 3))
@@ -237,7 +237,7 @@ def test_held_out_rmse_finds_the_rank_and_transform_finds_the_rows():
     truth = rng.random((80, 3)) @ rng.random((3, 40))
     held = rng.random(truth.shape) < 0.3
     noisy = truth + 0.02 * rng.random(truth.shape)
-    models = {p: fl.fit_nmf(np.where(held, np.nan, noisy), p) for p in (1, 3, 12)}
+    models = {p: fl.fit_nmf(np.where(held, np.nan, noisy), p, l2=0) for p in (1, 3, 12)}
     errors = {
         p: fl.evaluate(m, np.where(held, noisy, np.nan), metrics="rmse")["rmse"]
         for p, m in models.items()
@@ -275,3 +275,52 @@ def test_the_transformer_takes_column_names():
 def test_constraints_that_say_nothing_are_harmless():
     matrix = np.random.default_rng(0).random((4, 3))
     assert_same_model(fl.fit_nmf(matrix, 2, item_order=[AtLeast(1, 1)]), fl.fit_nmf(matrix, 2))
+
+
+def held_out_errors(data, **options):
+    train, test = data.split(0.2)
+    ours = fl.evaluate(fl.fit_nmf(train, **options), test, metrics="rmse")["rmse"]
+    return ours, np.sqrt(np.mean((test.values - train.values.mean()) ** 2))
+
+
+def test_the_default_beats_the_mean_on_movielens(movielens):
+    ours, mean = held_out_errors(movielens, p=8)
+    assert ours < 0.87 < 1.04 < mean
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e5])
+@pytest.mark.parametrize(("noise", "share"), [(0, 0.05), (1, 0.9), (100, 1.01)])
+def test_the_default_ridge_suits_any_scale_and_noise(scale, noise, share):
+    rng = np.random.default_rng(0)
+    matrix = scale * (rng.random((60, 3)) @ rng.random((3, 40)) + noise * rng.random((60, 40)))
+    ours, mean = held_out_errors(fl.Interactions.from_matrix(matrix))
+    assert ours < share * mean
+
+
+@given(SEEDS, SHAPES)
+def test_the_default_objective_never_rises_and_keeps_the_constraints(seed, shape):
+    rng = np.random.default_rng(seed)
+    matrix, order = random_matrix(rng, 9, 8), random_order(rng, shape, 8)
+    model = fl.fit_nmf(matrix, 2, item_order=order, epochs=9)
+    assert_holds(order, model.item_factors, 1e-12 * (shape == "cycles"))
+    spread = sum(
+        ((f - model.settings["center"]) ** 2).sum()
+        for f in (model.user_factors, model.item_factors)
+    )
+    loss = (
+        objective(matrix, model.user_factors, model.item_factors, 0)
+        + model.settings["l2"] * spread / 2
+    )
+    assert model.history["loss"].is_monotonic_decreasing
+    assert model.history["loss"].iloc[-1] == pytest.approx(loss, abs=1e-9)
+
+
+@pytest.mark.parametrize("l2", [None, 0, 0.5])
+def test_rows_and_columns_without_cells_get_typical_predictions(l2):
+    matrix = 3 + np.random.default_rng(0).random((20, 12))
+    matrix[0], matrix[:, :3], matrix[5, 5] = np.nan, np.nan, np.nan
+    order = [AtLeast(4, 1, 1.2), AtLeast(1, 2)]
+    model = fl.fit_nmf(matrix, 1, l2=l2, item_order=order)
+    assert_holds(order, model.item_factors)
+    assert 2.3 < model.reconstruct().min() < model.reconstruct().max() < 4.3
+    assert (model.transform(matrix[:1]) @ model.item_factors.T).min() > 2.3

@@ -14,7 +14,8 @@ import threadpoolctl
 from zoo import FITS, python
 
 import fastlrann as fl
-from fastlrann import _threads
+from fastlrann.runtime import cgroups, limits
+from fastlrann.runtime import threads as _threads
 from fastlrann.runtime.dispatch import AVAILABLE
 
 PACKAGE = Path(fl.__file__).parent
@@ -50,7 +51,9 @@ def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
 
 def test_numba_compiles_once_even_where_the_package_cannot_be_written(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "fastlrann", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "fastlrann/mlp/__pycache__").touch()  # stops even the superuser from caching there
+    (
+        tmp_path / "fastlrann/models/mlp/__pycache__"
+    ).touch()  # stops even the superuser from caching there
     code = (
         "import fastlrann as fl; fl.fit_mlp([[1, 0], [0, 1]], epochs=1).recommend();"
         "from fastlrann.models.mlp.fused import score_tiles;"
@@ -96,7 +99,13 @@ def assert_interrupted(call):
     assert threading.active_count() == before
 
 
-def test_ctrl_c_stops_a_fit(fit):
+def test_ctrl_c_stops_a_search_for_neighbors():
+    data = fl.datasets.synthetic(3000, 20_000, 10**6)
+    assert_interrupted(lambda: fl.fit_neighbors(data, 1500, threads=3))
+
+
+def test_ctrl_c_stops_a_fit(factor_fit):
+    fit = factor_fit
     data = fl.datasets.synthetic(2000, 2000, 200_000)
     fit(data, epochs=1)
     assert_interrupted(lambda: fit(data, p=64, epochs=10**7, threads=3))
@@ -138,3 +147,44 @@ def test_the_thread_budget_follows_the_quota_and_the_pool(monkeypatch):
     assert _threads.thread_count(None) == 6
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert _threads.thread_count(None) == 2
+
+
+def test_numba_notices_a_change_in_a_file_that_it_compiles_in(tmp_path):
+    (folder := tmp_path / "own").mkdir()
+    header = "from fastlrann.runtime.jit import jit\n"
+    (folder / "outer.py").write_text(
+        f"{header}from own.inner import g\n@jit()\ndef f(): return g()"
+    )
+    for answer in ("1", "22"):
+        (folder / "inner.py").write_text(f"{header}@jit()\ndef g(): return {answer}")
+        assert python("from own.outer import f; print(f())", cwd=tmp_path).strip() == answer
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files"),
+    [
+        (
+            "0::/jobs/one\n",
+            {"jobs/memory.max": "4096", "jobs/one/memory.max": "max", "jobs/cpu.max": "50 100"},
+        ),
+        (
+            "5:memory:/jobs/one\n3:cpu,cpuacct:/jobs\n",
+            {
+                "memory/jobs/memory.limit_in_bytes": "8192",
+                "memory/jobs/one/memory.limit_in_bytes": "4096",
+                "cpu/cpu.cfs_quota_us": "-1",
+                "cpu/cpu.cfs_period_us": "100",
+                "cpu/jobs/cpu.cfs_quota_us": "100",
+                "cpu/jobs/cpu.cfs_period_us": "100",
+            },
+        ),
+    ],
+)
+def test_the_least_limit_of_nested_control_groups_counts(tmp_path, monkeypatch, memberships, files):
+    for name, text in (files | {"self": memberships}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(cgroups, "MEMBERSHIPS", tmp_path / "self")
+    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
+    monkeypatch.setattr(_threads, "cpu_count", lambda: 64)
+    assert (limits.total_memory(), _threads.usable_cores.__wrapped__()) == (4096, 1)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from zoo import FITS, assert_same_model, pairs, python
 
 import fastlrann as fl
+from fastlrann.io.files import atomic_write
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STORED = ["factorization", "network", "nmf"]
@@ -112,3 +113,49 @@ def test_damaged_bytes_are_refused_or_harmless(tmp_path, kind, where, flip, trun
     else:  # the change was in a field that nothing reads, such as a date
         assert not truncate
         assert_same_model(model, fl.load(FIXTURES / f"{kind}-v1.model"))
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="needs the superuser")
+def test_saving_keeps_the_owner_the_group_and_the_mode(ratings, tmp_path):
+    (model := fl.fit_popular(ratings)).save(path := tmp_path / "model")
+    os.chown(path, 1234, 4321)
+    path.chmod(0o640)
+    model.save(path)
+    assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (
+        1234,
+        4321,
+        0o640,
+    )
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs file locks")
+def test_leftovers_name_their_target_and_do_not_pile_up(ratings, tmp_path):
+    killed = (
+        "import os, sys; from fastlrann.io.files import atomic_write\n"
+        "with atomic_write(sys.argv[1]) as file: file.write(b'half'); file.flush(); os._exit(0)"
+    )
+    for _ in range(2):
+        python(killed, path := tmp_path / "shop.model")
+    assert [entry.name for entry in tmp_path.iterdir()] == [".shop.model.0.partial"]
+    with atomic_write(path) as slow:  # a writer that is still at work loses nothing
+        slow.write(b"last")
+        fl.fit_popular(ratings).save(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"last")
+
+
+@pytest.mark.parametrize(
+    ("name", "member", "value"),
+    [
+        ("neighbors", "model.weights.items", 80),
+        ("neighbors", "model.weights.values", np.inf),
+        ("popular", "model.scores", np.nan),
+        ("popular", "ratings.counts", -1),
+    ],
+)
+def test_damaged_arrays_of_the_other_kinds_are_refused(ratings, tmp_path, name, member, value):
+    FITS[name](ratings).save(path := tmp_path / "model.npz")
+    members = dict(np.load(path))
+    members[member][-1] = value
+    np.savez(path, **members)
+    with pytest.raises(ValueError, match="damaged"):
+        fl.load(path)

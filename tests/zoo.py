@@ -2,31 +2,39 @@
 
 import subprocess
 import sys
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 import fastlrann as fl
+from fastlrann.models.kinds import KINDS
 
 
-def _nmf(data, **options):
-    if isinstance(data, np.ndarray):  # NMF alone would take an array's zeros as observed
-        data = sparse.csr_array(data)
-    if isinstance(data, pd.DataFrame):
-        data = fl.Interactions.from_frame(data)
-    return fl.fit_nmf(
-        data, **{"p": 4, "l2": 0.1, "epochs": 8, "absent": "zero", "tol": 0} | options
-    )
+def _small(name):
+    """The kind's fit at a small size. It ignores the sizes that the kind does not have."""
+    kind = KINDS[name]
+
+    def fit(data, **options):
+        if kind.settings().learns_from == "values":  # or an array's zeros would count as observed
+            data = sparse.csr_array(data) if isinstance(data, np.ndarray) else data
+            data = fl.Interactions.from_frame(data) if isinstance(data, pd.DataFrame) else data
+        options = {"p": 4, "epochs": 20} | QUICKER.get(name, {}) | options
+        sizes = ("p", "epochs", "seed")
+        return kind.fit(
+            data, **{k: v for k, v in options.items() if k not in sizes or kind.takes(k)}
+        )
+
+    return fit
 
 
-FITS = {
-    "bpr": partial(fl.fit_bpr, p=4, epochs=20),
-    "bce": partial(fl.fit_bce, p=4, epochs=20, negatives=2),
-    "mlp": partial(fl.fit_mlp, p=4, epochs=8, batch_size=64),
-    "nmf": _nmf,
+QUICKER = {
+    "bce": {"negatives": 2},
+    "mlp": {"epochs": 8, "batch_size": 64},
+    "nmf": {"l2": 0.1, "epochs": 8, "absent": "zero", "tol": 0},
 }
+FITS = {name: _small(name) for name in KINDS}
+FACTOR_KINDS = [name for name, kind in KINDS.items() if issubclass(kind.model, fl.FactorModel)]
 GRADIENT_FITS = [FITS[name] for name in ("bpr", "bce", "mlp")]
 
 
@@ -58,9 +66,15 @@ def all_scores(model):
     return model.predict(users.ravel(), items.ravel()).reshape(users.shape)
 
 
+def is_personal(model):
+    return np.ptp(all_scores(model), axis=0).any()
+
+
 def assert_same_model(one, other):
-    for name in ("user_ids", "item_ids", "user_factors", "item_factors", "user_bias", "item_bias"):
+    for name in ("user_ids", "item_ids"):
         np.testing.assert_array_equal(getattr(one, name), getattr(other, name), strict=True)
+    for name, array in one.state.arrays.items():
+        np.testing.assert_array_equal(array, other.state.arrays[name], strict=True)
     pd.testing.assert_frame_equal(one.recommend().to_frame(), other.recommend().to_frame())
 
 

@@ -20,6 +20,7 @@ from fastlrann.grid.runner import complete, load_data
 from fastlrann.io.files import PathLike
 from fastlrann.io.writing import TABLE_SUFFIXES, write_csv, write_table, writer_for
 from fastlrann.models.kinds import KINDS
+from fastlrann.training.recipe import BCE_NEGATIVES
 
 Rule = float | str | None  # a threshold, OWN_MEAN, or None for every value above 0
 
@@ -51,7 +52,7 @@ def fit(arguments: Namespace) -> None:
     else:
         training = _positives(data, rule)
     if examples == "labels":
-        options.setdefault("negatives", 8)
+        options.setdefault("negatives", BCE_NEGATIVES)  # so that positives alone will do
         if len(training) < len(data):
             training = data.binarize(_threshold(rule))
     model = kind.fit(training, **options)

@@ -90,6 +90,17 @@ class Seen:
         data = data.judged_by(self.users, self.ratings)
         return data.aligned(self.users.extended(data.users), self.items.extended(data.items))
 
+    def aligned(self, users: Ids, items: Ids) -> "Seen":
+        """The same, numbered by other ids that include all of these."""
+        old_rows, item_rows = self.users.find(users.values), items.find(self.items.values)
+
+        def moved(pairs: Pairs) -> Pairs:
+            pairs, shape = pairs.take(old_rows), (len(users), len(items))
+            return Pairs.build(pairs.users(), item_rows[pairs.items], pairs.values, shape)
+
+        ratings = self.ratings and self.ratings.take(old_rows)
+        return Seen(users, items, moved(self.trained), moved(self.dropped), ratings)
+
     def updated(self, new: "Seen", *, add_values: bool = False) -> "Seen":
         """Merge in what was seen of `widened` data. Where both have a pair, the new counts."""
         trained, dropped = self.trained.enlarged(new.shape), self.dropped.enlarged(new.shape)

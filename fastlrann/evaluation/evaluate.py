@@ -33,7 +33,7 @@ def evaluate(
         By default precision, recall, hit, ndcg, map, mrr and coverage, all at `k`. On request auc,
         mean_rr and rmse. docs/metrics.md defines each.
     exclude_seen : bool
-        Leave the training positives out of the ranking.
+        Leave out what `recommend` does: the training data, including what `liked()` dropped.
     candidates : optional
         The items to rank beside each user's test items, in any form that `recommend` takes.
     threads : int, optional

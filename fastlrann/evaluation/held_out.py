@@ -37,7 +37,8 @@ class HeldOut:
         self.ranking = self.metrics != ["rmse"]
 
         pairs = self.cells.positives() if self.ranking else self.cells.pairs(valued=False)
-        fresh = pairs.without(seen.positives if self.ranking else seen.trained)
+        known = seen.hidden if exclude_seen else seen.positives
+        fresh = pairs.without(known if self.ranking else seen.trained)
         self.leaked = len(pairs) - len(fresh)
         self.dropped_leaks = flag("exclude_seen", exclude_seen) and self.ranking
         targets = fresh if self.dropped_leaks else pairs
@@ -49,7 +50,6 @@ class HeldOut:
             )
         rows = np.flatnonzero(targets.counts())
         self.targets = targets.take(rows)
-        seen = Seen(seen.users, seen.items, seen.positives, seen.nothing)
         query = Query.of(
             seen,
             seen.users.values[rows],
@@ -57,6 +57,9 @@ class HeldOut:
             exclude_seen=exclude_seen,
             strict=False,
         )
+        # Wrapped factors may come without their training data, and then nobody is known to be cold.
+        self.is_cold = (seen.trained.counts()[rows] == 0) & bool(len(seen.trained))
+        self.cold = int(self.is_cold.sum())
         self.query = query.including(self.targets)
         lists, hidden = self.query.candidates, self.query.hidden.counts()[rows]
         self.ranked = lists.counts() if isinstance(lists, Pairs) else len(seen.items) - hidden
@@ -68,6 +71,11 @@ class HeldOut:
         if self.leaked:
             fate = " and are left out" if self.dropped_leaks else ""
             faults.append(f"{self.leaked:,} held-out pairs are also in the training data{fate}")
+        if self.cold:
+            faults.append(
+                f"{self.cold:,} of the {len(self.query):,} evaluated users have no training pair, "
+                "so their lists are not personal; report.cold_users lists them"
+            )
         if faults:
             warnings.warn("; ".join(faults), stacklevel=3)
 
@@ -95,7 +103,9 @@ class HeldOut:
             columns["rmse"] = np.sqrt(squares[users] / counts[users])
         per_user = pd.DataFrame(columns, pd.Index(self.query.asked, name="user"))
         ordered = {name: float(means[name]) for name in self.metrics}
-        return Report(ordered, per_user, k, self.unknown, self.leaked)
+        return Report(
+            ordered, per_user, k, self.unknown, self.leaked, self.query.asked[self.is_cold]
+        )
 
 
 def validation_set(

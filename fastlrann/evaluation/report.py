@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 
@@ -19,6 +20,8 @@ class Report(Mapping[str, float]):
         Test pairs left out because the model lacks their user or item.
     leaked : int
         Test pairs that are also training pairs. `exclude_seen` leaves them out of the ranking.
+    cold, cold_users : int, ndarray
+        The number and the ids of the evaluated users who have no training pair.
     """
 
     _means: dict[str, float]
@@ -26,6 +29,11 @@ class Report(Mapping[str, float]):
     k: int
     unknown: int
     leaked: int
+    cold_users: np.ndarray
+
+    @property
+    def cold(self) -> int:
+        return len(self.cold_users)
 
     def __getitem__(self, name: str) -> float:
         return self._means[name]
@@ -38,7 +46,11 @@ class Report(Mapping[str, float]):
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{name}={value:.4f}" for name, value in self.items())
-        faults = [f", {n:,} {name}" for name in ("unknown", "leaked") if (n := getattr(self, name))]
+        faults = [
+            f", {n:,} {name}"
+            for name in ("unknown", "leaked", "cold")
+            if (n := getattr(self, name))
+        ]
         return (
             f"<Report at k={self.k} over {len(self.per_user):,} users{''.join(faults)}: {figures}>"
         )

@@ -62,6 +62,7 @@ class Model(ABC):
     """
 
     kind: ClassVar[str]  # the name that its files carry
+    _unrelated: ClassVar[float] = 0  # the similarity of two items that nothing connects
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -201,12 +202,45 @@ class Model(ABC):
         itself = Pairs(places, places[:-1].astype(np.int32), None, len(items))
         return Seen(items, items, itself, Pairs.empty(itself.shape))
 
+    @cached_property
+    def has_evidence(self) -> np.ndarray:
+        """A mask of the items that the model has learnt something about."""
+        return self.seen.popularity > 0
+
     def similar_items(
-        self, items: IdsLike | None = None, k: int = 10, *, threads: int | None = None
+        self,
+        items: IdsLike | None = None,
+        k: int = 10,
+        *,
+        candidates: ItemSets | None = None,
+        exclude: ItemSets | None = None,
+        threads: int | None = None,
     ) -> Recommendations:
-        """List the `k` other items whose factors have the highest cosine with each one's."""
-        query = Query.of(self._items_as_users, items)
+        """List the `k` items that are most like each of these, or like every item.
+
+        Models with factors go by their cosine, which counts for less where a neighbour has few
+        training pairs. The others go by the users that two items share. An item with no training
+        pair has no neighbours, and is nobody's.
+
+        Parameters
+        ----------
+        items : id or ids, optional
+        k : int
+        candidates, exclude : optional
+            As in `recommend`. A dict or a table has the asked items in the place of the users.
+        threads : int, optional
+
+        Examples
+        --------
+        >>> model = fl.fit_bpr(fl.datasets.synthetic(50, 40, 500))
+        >>> len(model.similar_items(7, k=3, exclude=[8]))
+        3
+        """
+        query = Query.of(self._items_as_users, items, candidates=candidates, exclude=exclude)
+        query = query.take(np.flatnonzero(self.has_evidence[query.rows]))
+        query = query.excluding(np.flatnonzero(~self.has_evidence))
         best = rank(self.similarity, query, whole("k", k), thread_count(threads)).best
+        best["item"][best["score"] <= self._unrelated] = -1
         return flatten(query.asked, best, self.item_ids, ("item", "similar"))
 
     @abstractmethod

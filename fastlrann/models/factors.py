@@ -23,6 +23,7 @@ class FactorModel(Model):
     """
 
     _dtypes: ClassVar[tuple[type, ...]] = (np.float32,)
+    _unrelated = -np.inf
 
     def adopt(self, state: State) -> None:
         self.user_factors, self.item_factors, self.user_bias, self.item_bias = (
@@ -58,8 +59,22 @@ class FactorModel(Model):
         return DotScorer(self.user_factors, self.user_bias, self.item_factors, self.item_bias)
 
     @cached_property
+    def _evidence(self) -> np.ndarray:
+        """How far each item's factors can be trusted, from 0 to 1."""
+        counts, learnt = self.seen.trained.item_counts(), self.item_factors.any(axis=1)
+        if 2 * np.count_nonzero(counts) < np.count_nonzero(learnt) and not self.state.settings:
+            return learnt.astype(float)  # wrapped factors that came without their data
+        # On small data even the common items have few pairs, and must not be marked down.
+        enough = np.clip(np.quantile(counts[counts > 0], 0.95) / 4, 1, 10) if counts.any() else 1
+        return np.minimum(counts / enough, 1) * learnt
+
+    @cached_property
+    def has_evidence(self) -> np.ndarray:
+        return self._evidence > 0
+
+    @cached_property
     def similarity(self) -> Scorer:
         lengths = np.sqrt(np.einsum("ik,ik->i", self.item_factors, self.item_factors, dtype=float))
         units = self.item_factors / np.where(lengths > 0, lengths, 1)[:, None]
-        units, zeros = units.astype(np.float32), np.zeros(len(units))
-        return DotScorer(units, zeros, units, zeros)
+        zeros = np.zeros(len(units))
+        return DotScorer(units, zeros, units * self._evidence[:, None], zeros)

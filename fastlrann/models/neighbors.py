@@ -59,10 +59,12 @@ class Neighbors(Model):
     @cached_property
     def scorer(self) -> Scorer:
         # Where the weights say nothing, as for a user with no history, popular items come first.
-        counts = self.seen.popularity
-        return SumScorer(
-            self.seen.positives, self._weights, counts * (1e-6 / counts.max(initial=1))
-        )
+        counts, weights = self.seen.popularity, self._weights
+        bias = counts * (1e-6 / counts.max(initial=1))
+        if not counts.all():  # an item with no positives ranks below any other, for every user
+            losses = np.bincount(weights.items, np.minimum(weights.filled_values(), 0))
+            bias[counts == 0] = losses.min(initial=0) - 1
+        return SumScorer(self.seen.positives, weights, bias)
 
     def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
         """As for every model. Users need no fitting, and new items take as long as a fit."""
@@ -160,9 +162,8 @@ def _fit_weights(liked: Pairs, neighbors: int, l2: float, threads: int) -> Pairs
             ),
             rows.tasks(k * uses.counts()),
         )
-        arrays = own, triangles[: len(own)], weights[batch]
         crew.map(
-            lambda part: kernels.regress(*(array[part] for array in arrays), l2),
+            lambda part: kernels.regress(own[part], triangles[part], weights[batch][part], l2),
             slices(len(own), max(1, min(256, 8 * _WORK_PER_TASK // k**3))),
         )
 

@@ -1,6 +1,7 @@
 """Checks of single arguments."""
 
 import math
+import secrets
 from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -47,7 +48,8 @@ def one_of(name: str, value: object, options: Collection[str]) -> str:
 
 
 def as_seed(value: object) -> int:
-    return 0 if value is None else whole("seed", value, 0, 2**32 - 1)
+    """The seed, or a fresh one for None."""
+    return secrets.randbits(32) if value is None else whole("seed", value, 0, 2**32 - 1)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

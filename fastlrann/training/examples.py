@@ -5,9 +5,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastlrann.data.interactions import Interactions
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
+from fastlrann.ranking.protocols import HasFactors
+from fastlrann.training.recipe import GradientSettings
+from fastlrann.training.start import continued
 
 Weights: TypeAlias = bool | str | Sequence[float] | np.ndarray | None
 
@@ -73,3 +76,25 @@ def weighted(trained: Pairs, rule: str) -> Pairs:
     sizes = np.abs(trained.values, dtype=np.float64)
     sizes = np.log1p(sizes) if rule == "log" else sizes / sizes.max()
     return trained.with_values(np.copysign(sizes / sizes.mean(), trained.values).astype(np.float32))
+
+
+def gradient_examples(
+    data: InteractionsLike,
+    settings: GradientSettings,
+    weights: Weights,
+    init: HasFactors | None,
+    threads: int,
+) -> Seen:
+    """What a gradient fit learns from, checked."""
+    loss, sampled = settings.objective, bool(settings.negatives)
+    seen = examples_of(as_interactions(data), loss, sampled, weights, threads)
+    require_signal(seen, loss, sampled)
+    if init is None:
+        return seen
+    earlier = init.seen.trained
+    if loss != "bce" or earlier.values is None:
+        earlier = earlier.where(earlier.filled_values() > 0)
+        earlier = earlier.with_values(None) if settings.weight_rule == "none" else earlier
+    else:
+        earlier = earlier.where(earlier.values != 0)
+    return continued(seen, init, earlier)

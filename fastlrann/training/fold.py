@@ -19,17 +19,15 @@ class Fold:
     free_items: np.ndarray
 
 
-def plan_fold(old: Seen, item_factors: np.ndarray, data: InteractionsLike, recipe: Recipe) -> Fold:
+def plan_fold(old: Seen, unlearnt: np.ndarray, data: InteractionsLike, recipe: Recipe) -> Fold:
     data = old.widened(as_interactions(data))
     new = examples_of(data, recipe.loss, recipe.negatives > 0, recipe.weights)
     counts_add_up = recipe.weights != "none" and recipe.pairwise and data.kind == "count"
-    seen = old.updated(new, add_values=counts_add_up)
+    seen, free_items = old.folded(new, unlearnt, add_values=counts_add_up)
 
     if not len(seen.trained):
         raise ValueError("neither the model nor the new data has any positives to learn from")
     free_users = new.trained.counts() > 0
-    free_items = new.trained.item_counts() > 0
-    free_items[: len(item_factors)] &= ~item_factors.any(axis=1)
     examples = weighted(seen.trained, recipe.weights)
     # A new item finds its level only as other users' negative, so it needs everyone's examples.
     if not (free_items.any() and recipe.negatives):

@@ -14,6 +14,7 @@ from fastlrann.training.state import StoredSettings
 
 LOSSES = ("log-sigmoid", "sigmoid", "bce")
 DEFAULT_P = 32
+BCE_NEGATIVES = 8  # labels alone teach nothing of the items that a user never met
 # Of the softmax that picks a hard negative. Always taking the highest score can flatten all scores.
 TEMPERATURE = 0.3
 

@@ -1,10 +1,11 @@
 """Where the factors start: at random, or at another model's, matched by id."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.ranking.protocols import HasFactors
 from fastlrann.runtime.checks import whole
@@ -111,3 +112,24 @@ def starting_tables(
             copied = rows >= 0 if frozen else copied
             table.rows[copied, : recipe.p] = factors[rows[copied]]
     return tables[0], tables[1]
+
+
+def continued(seen: Seen, init: HasFactors, examples: Pairs | None) -> Seen:
+    """The data of a warm start, with any users and items that only `init` has.
+
+    If there are any, the fit goes on with the `examples` of `init` too, or it would forget them.
+    """
+    matching_rows(seen, init)
+    users, items = seen.users.extended(init.seen.users), seen.items.extended(init.seen.items)
+    if users is seen.users and items is seen.items:
+        return seen
+    old = init.seen
+    earlier = replace(
+        old, trained=examples or old.nothing, dropped=old.hidden.without(examples or old.nothing)
+    )
+    earlier, own = earlier.aligned(users, items), seen.aligned(users, items)
+    # The data may repeat earlier ratings, so for its own users its totals replace the earlier ones.
+    if earlier.ratings and own.ratings:
+        others = np.where(own.ratings.counts > 0, -1, np.arange(len(users)))
+        earlier = replace(earlier, ratings=earlier.ratings.take(others))
+    return earlier.updated(own)

@@ -4,7 +4,14 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.runtime.checks import whole
-from fastlrann.training.recipe import TEMPERATURE, Defaults, Recipe, rounded, scaled_l2
+from fastlrann.training.recipe import (
+    BCE_NEGATIVES,
+    TEMPERATURE,
+    Defaults,
+    Recipe,
+    rounded,
+    scaled_l2,
+)
 
 START_DEVIATIONS = 0.02, 0.1  # of users and items; a light user never loses the noise of a start
 SHUFFLE_EVERY = 4  # epochs, where negatives are uniform
@@ -16,7 +23,7 @@ def default_settings(
     """`negatives` and `epochs` are the caller's, if given, since other settings follow them."""
     usual = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
     if loss == "bce":
-        lr, l2, count = (0.08, 0.02, 0) if negatives else (0.03, 0.06, 0)
+        lr, l2, count = (0.03, 0.06, 0) if negatives == 0 else (0.08, 0.02, BCE_NEGATIVES)
     elif negatives == 1:
         lr, l2, count = 0.12, 0.03, 1
     else:

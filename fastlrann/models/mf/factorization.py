@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlrann.data.ids import Ids
-from fastlrann.data.interactions import InteractionsLike, as_interactions
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.defaults import default_settings
 from fastlrann.models.mf.trainer import FactorTrainer
+from fastlrann.models.mf.wrapped import folded_arrays
+from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.fold import plan_fold
 from fastlrann.training.loop import train
@@ -73,25 +75,42 @@ class Factorization(FactorModel):
 
     def adopt(self, state: State) -> None:
         super().adopt(state)
-        if state.settings and Recipe.from_settings(state.settings).p != self.p:
+        if self._has_recipe and Recipe.from_settings(state.settings).p != self.p:
             raise ValueError("the settings and the factors disagree about p")
 
+    @property
+    def _has_recipe(self) -> bool:
+        return bool(self.state.settings)
+
     def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
-        recipe, threads = self._folding_recipe(), thread_count(threads)
-        fold = plan_fold(self.seen, self.item_factors, data, recipe)
+        threads, data = thread_count(threads), as_interactions(data)
+        if not self._has_recipe:
+            return self.from_state(self._folded_by_least_squares(data))
+        own = Recipe.from_settings(self.state.settings)
+        recipe = self._folding_recipe(own)
+        fold = plan_fold(self.seen, ~self.has_evidence, data, recipe)
         with Crew(threads) as crew:
             free = fold.free_users, fold.free_items
             trainer = FactorTrainer(fold.seen, fold.examples, recipe, self, crew, free)
-            folded = train(trainer, recipe.epochs, self.from_state)
-        return self.from_state(replace(self.state, seen=fold.seen, arrays=folded.state.arrays))
+            arrays = train(trainer, recipe.epochs, self.from_state).state.arrays
+        if recipe != own and own.pairwise and fold.free_items.any():
+            # Another optimiser would put new items on another scale than the old ones.
+            estimates = self._folded_by_least_squares(data).arrays
+            for name in ("item_factors", "item_bias"):
+                arrays[name][fold.free_items] = estimates[name][fold.free_items]
+        return self.from_state(replace(self.state, seen=fold.seen, arrays=arrays))
 
-    def _folding_recipe(self) -> Recipe:
-        """The fit's own SGD, or the default one for factors that came from elsewhere."""
-        settings = self.state.settings or {"loss": "log-sigmoid", "p": self.p, "negatives": None}
-        if settings.get("recipe") == "default":
-            return Recipe.from_settings(settings)
-        loss, negatives = settings["loss"], settings["negatives"]
-        defaults = default_settings(loss, self.p, self.seen.trained, negatives)
-        defaults = defaults if negatives is None else defaults._replace(negatives=negatives)
-        rest = settings.get("weights", "none"), settings.get("seed", 0)
-        return Recipe("default", loss, self.p, *defaults, *rest)
+    def _folding_recipe(self, own: Recipe) -> Recipe:
+        """The fit's own SGD, or the default one in the place of Adam."""
+        if not own.method.dense_adam:
+            return own
+        defaults = default_settings(own.loss, self.p, self.seen.trained, own.negatives)
+        defaults = defaults._replace(negatives=own.negatives)
+        return Recipe("default", own.loss, self.p, *defaults, own.weights, own.seed)
+
+    def _folded_by_least_squares(self, data: Interactions) -> State:
+        new = Seen.of_positives(self.seen.widened(data))
+        seen, free_items = self.seen.folded(new, ~self.has_evidence)
+        with serial_blas():
+            arrays = folded_arrays(self, seen, new.trained.counts() > 0, free_items)
+        return replace(self.state, seen=seen, arrays=arrays)

@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 
-from fastlrann.data.interactions import InteractionsLike, as_interactions
+from fastlrann.data.interactions import InteractionsLike
 from fastlrann.evaluation.held_out import validation_set
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.defaults import default_settings
 from fastlrann.models.mf.factorization import Factorization
+from fastlrann.models.mf.shrinkage import factor_share
 from fastlrann.models.mf.trainer import FactorTrainer
 from fastlrann.runtime.checks import as_seed
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.examples import (
     Weights,
-    examples_of,
+    gradient_examples,
     named_weights,
-    require_signal,
     weighted,
 )
 from fastlrann.training.loop import Callback, Watch, train
@@ -73,7 +73,8 @@ def fit_bpr(
     plus 12 / c * l2 / 2 * |y|^2 for every item once an epoch, where c = max(1, negatives / 32).
     So `l2` is on the scale of one sample.
 
-    Settings left at None follow the recipe and the data; see `model.settings`.
+    Settings left at None follow the recipe and the data; see `model.settings`. On thin data, a fit
+    that sets none but `p` and `epochs` mixes its scores with popularity, as held-out pairs suggest.
 
     Parameters
     ----------
@@ -107,8 +108,8 @@ def fit_bpr(
         Stop after this many epochs without a better validation score, and return the best epoch.
     callback : function of (epoch, model)
         Called after each epoch, counted from 1. Return True to stop.
-    seed : int
-        The same seed gives the same bits on any number of threads.
+    seed : int or None
+        The same seed gives the same bits on any number of threads. None draws a fresh one.
     threads : int
         By default, all usable cores.
     progress : bool
@@ -161,7 +162,8 @@ def fit_bce(
         Labels: +1, and -1 or a stored 0. `data.binarize()` makes them from ratings.
     negatives : int
         For each positive, also train on this many uniformly drawn items that the user has no label
-        for, as -1. Data with positives alone needs it; any value above 0 is then a positive.
+        for, as -1. The default recipe draws 8, without which the lists would be poor. 0 fits the
+        labels alone. Once it is given, any value above 0 is a positive.
 
     The other parameters are those of `fit_bpr`.
 
@@ -187,9 +189,8 @@ def _fit(
     seed: int,
     threads: int,
 ) -> Factorization:
-    p, loss, sampled = resolve_p(settings.p, init), settings.objective, bool(settings.negatives)
-    seen = examples_of(as_interactions(data), loss, sampled, weights, threads)
-    require_signal(seen, loss, sampled)
+    p, loss = resolve_p(settings.p, init), settings.objective
+    seen = gradient_examples(data, settings, weights, init, threads)
     if fixed := settings.method.fixed_defaults:
         defaults = fixed(loss, False)
     else:
@@ -198,5 +199,10 @@ def _fit(
     recipe = settings.filled(defaults, p, seed)
     held_out = validation_set(Factorization, seen, watch.validation, "ndcg")
     with Crew(threads) as crew:
-        trainer = FactorTrainer(seen, weighted(seen.trained, recipe.weights), recipe, init, crew)
+        examples = weighted(seen.trained, recipe.weights)
+        untouched = init is None and settings == type(settings)(
+            p=settings.p, epochs=settings.epochs
+        )
+        share = factor_share(seen, examples, recipe, crew) if untouched else 1.0
+        trainer = FactorTrainer(seen, examples, recipe, init, crew, share=share)
         return train(trainer, recipe.epochs, Factorization.from_state, watch, held_out, threads)

@@ -1,5 +1,6 @@
 """Drive the factorization kernels through epochs."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,10 +33,11 @@ class FactorTrainer:
         init: HasFactors | None,
         crew: Crew,
         free: tuple[np.ndarray, np.ndarray] | None = None,
+        share: float = 1.0,
     ) -> None:
-        """`free` marks the users and the items that may move, where not all may."""
+        """`free` marks the rows that may move, if not all may. For `share`, see `shrunk`."""
         self.seen, self.recipe, self.crew = seen, recipe, crew
-        self.dense_adam = recipe.method.dense_adam
+        self.dense_adam, self.share = recipe.method.dense_adam, share
         width = -(-recipe.p // 16) * 16
         self.users, self.items = starting_tables(
             seen,
@@ -126,9 +128,22 @@ class FactorTrainer:
             with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
                 item_bias[unknown] = (item_bias - reach)[~unknown].min() - 1
         arrays = {"user_factors": users, "item_factors": items, "item_bias": item_bias}
-        return State(
-            self.seen, arrays | {"user_bias": self.users.bias.copy()}, self.recipe.settings(), []
-        )
+        arrays["user_bias"] = self.users.bias.copy()
+        return shrunk(State(self.seen, arrays, self.recipe.settings()), self.share)
+
+
+def shrunk(state: State, share: float) -> State:
+    """The state whose scores are this `share` of its own, and for the rest log popularity."""
+    if share == 1:
+        return state
+    popularity = np.log(state.seen.popularity + 0.5)
+    prior = (1 - share) * (popularity - popularity[state.seen.popularity > 0].mean())
+    scaled = {
+        name: state.arrays[name] * np.float32(share)
+        for name in ("user_factors", "user_bias", "item_bias")
+    }
+    scaled["item_bias"] += prior
+    return replace(state, arrays=state.arrays | scaled)
 
 
 def _taken(table: np.ndarray, rows: np.ndarray) -> np.ndarray:

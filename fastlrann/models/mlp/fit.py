@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastlrann.data.interactions import InteractionsLike, as_interactions
+from fastlrann.data.interactions import InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.evaluation.held_out import validation_set
 from fastlrann.models.factors import FactorModel
@@ -18,13 +18,13 @@ from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import (
     Weights,
-    examples_of,
+    gradient_examples,
     named_weights,
-    require_signal,
     weighted,
 )
 from fastlrann.training.loop import Callback, Watch, train
 from fastlrann.training.recipe import (
+    BCE_NEGATIVES,
     DEFAULT_P,
     LOSSES,
     Defaults,
@@ -129,9 +129,8 @@ def fit_mlp(
     dtype = one_of("dtype", np.dtype(dtype).name, ("float32", "float64"))
     if flag("freeze", freeze) and init is None:
         raise ValueError("freeze=True needs pretrained embeddings; pass init=")
-    p, loss, sampled = resolve_p(p, init), settings.objective, bool(negatives)
-    seen = examples_of(as_interactions(data), loss, sampled, weights, threads)
-    require_signal(seen, loss, sampled)
+    p = resolve_p(p, init)
+    seen = gradient_examples(data, settings, weights, init, threads)
     plan = settings.filled(_default_settings(settings, seen.trained), p, as_seed(seed))
     net = settings.architecture(p)
     held_out = validation_set(Network, seen, validation, "ndcg")
@@ -177,7 +176,7 @@ def _default_settings(settings: MlpSettings, trained: Pairs) -> Defaults:
         epochs=15,
         lr=0.01,
         l2=scaled_l2(0.06 if hard else 0.03, trained),
-        negatives=8 if hard else int(loss != "bce"),
+        negatives=8 if hard else BCE_NEGATIVES if loss == "bce" else 1,
         batch_size=int(np.clip(len(trained) // 64, 16, 512)),
     )
 

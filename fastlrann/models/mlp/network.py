@@ -61,7 +61,7 @@ class Network(FactorModel):
 
     def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
         recipe = replace(self._recipe, recipe="default", epochs=60, lr=0.05)
-        fold = plan_fold(self.seen, self.item_factors, data, recipe)
+        fold = plan_fold(self.seen, ~self.has_evidence, data, recipe)
         flat = self.state.arrays["network"].copy()
         tables = starting_tables(
             fold.seen,

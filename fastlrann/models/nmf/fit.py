@@ -10,15 +10,13 @@ from fastlrann.models.factors import FactorModel
 from fastlrann.models.nmf.cells import read_cells
 from fastlrann.models.nmf.constraints import Constraints, constraint_list
 from fastlrann.models.nmf.nmf import NMF
-from fastlrann.models.nmf.start import starting_factors
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import as_seed, one_of, positive, whole
 from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.loop import Callback, Watch, train
 from fastlrann.training.settings import Examples, Settings, option
-from fastlrann.training.start import resolve_p
-from fastlrann.training.state import StoredSettings
+from fastlrann.training.start import continued, resolve_p
 
 _CELLS_PER_THREAD = 20_000
 
@@ -27,7 +25,7 @@ _CELLS_PER_THREAD = 20_000
 class NmfSettings(Settings):
     p: int | None = option(None, int, "number of factors (default: 32)")
     epochs: int = option(200, int, "passes over the data")
-    l2: float = option(0.0, float, "strength of the L2 penalty")
+    l2: float | None = option(None, float, "strength of the L2 penalty")
     tol: float = 1e-5
     init: str = "nndsvd"
     absent: str | None = None
@@ -35,7 +33,7 @@ class NmfSettings(Settings):
     def __post_init__(self) -> None:
         whole("p", 1 if self.p is None else self.p, 1, MAX_P)
         whole("epochs", self.epochs)
-        positive("l2", self.l2, or_zero=True)
+        positive("l2", 0 if self.l2 is None else self.l2, or_zero=True)
         positive("tol", self.tol, or_zero=True)
         one_of("init", self.init, ("nndsvd", "random"))
         one_of("absent", self.absent or "zero", ("missing", "zero"))
@@ -53,7 +51,7 @@ def fit_nmf(
     user_order: Constraints | None = None,
     absent: str | None = None,
     init: str | FactorModel = "nndsvd",
-    l2: float = 0.0,
+    l2: float | None = None,
     epochs: int = 200,
     tol: float = 1e-5,
     validation: InteractionsLike | None = None,
@@ -69,7 +67,8 @@ def fit_nmf(
 
         1/2 * (sum over observed cells of (A_ui - x_u . y_i)^2) + l2 / 2 * (|X|^2 + |Y|^2).
 
-    The constraints hold after every iteration, and the objective never rises.
+    The constraints hold after every iteration, and the objective never rises. A row or
+    column with no observed cell ends with typical factors.
 
     Parameters
     ----------
@@ -83,7 +82,8 @@ def fit_nmf(
         What a cell that is not stored means. A sparse matrix must say.
     init : {"nndsvd", "random"} or fitted model
     l2 : float
-        Counted once for each row. Sparse ratings overfit without it; choose it by validation.
+        By default 0 for a complete matrix. With missing cells, the default pulls the factors
+        towards those that predict the mean cell, with a strength chosen on held-out cells.
     epochs : int
         The most iterations, each of which updates both factors.
     tol : float
@@ -100,46 +100,39 @@ def fit_nmf(
     array([[3., 2., 1.],
            [6., 4., 2.]])
     """
-    from fastlrann.models.nmf.half_step import HalfStep, Matrix  # these load numba
+    from fastlrann.models.nmf.half_step import Ridge  # these load numba
+    from fastlrann.models.nmf.ridge import chosen_ridge
     from fastlrann.models.nmf.trainer import AlternatingTrainer
 
     p = resolve_p(p, None if isinstance(init, str) else init)
     start = init if isinstance(init, str) else "random"
     given = NmfSettings(p=p, epochs=epochs, l2=l2, tol=tol, init=start, absent=absent)
     watch, threads = Watch(validation, patience, callback, progress), thread_count(threads)
-    orders = [
-        constraint_list([] if order is None else order, name)
-        for name, order in (("user_order", user_order), ("item_order", item_order))
-    ]
-    cells = read_cells(A, absent)
+    orders = (
+        constraint_list([] if user_order is None else user_order, "user_order"),
+        constraint_list([] if item_order is None else item_order, "item_order"),
+    )
+    cells, seed = read_cells(A, absent), as_seed(seed)
     if not len(cells.observed):
         raise ValueError("the matrix has no observed cell")
-    settings: StoredSettings = {
-        "p": p,
-        "l2": float(given.l2),
-        "epochs": int(given.epochs),
-        "tol": float(given.tol),
-        "seed": as_seed(seed),
-        "absent": cells.absent,
-        "user_order": [[c.a, c.b, c.ratio] for c in orders[0]],
-        "item_order": [[c.a, c.b, c.ratio] for c in orders[1]],
-    }
-    shape = cells.observed.shape
-    require_memory(
-        48 * sum(shape) * (p + 5), f"NMF of this {shape} matrix", f"Lower p. {RAW_IDS_REMEDY}"
-    )
-    dropped = cells.dropped or Pairs.empty(shape)
+    dropped = cells.dropped or Pairs.empty(cells.observed.shape)
     seen = Seen(cells.users, cells.items, cells.observed, dropped, cells.ratings)
+    if isinstance(init, FactorModel):
+        seen = continued(seen, init, init.seen.trained if isinstance(init, NMF) else None)
+    require_memory(
+        48 * sum(seen.shape) * (p + 5),
+        f"NMF of this {seen.shape} matrix",
+        f"Lower p. {RAW_IDS_REMEDY}",
+    )
     held_out = validation_set(NMF, seen, validation, "rmse")
 
-    with Crew(min(threads, 1 + len(cells.observed) // _CELLS_PER_THREAD)) as crew, serial_blas():
-        matrices = [Matrix(cells.observed, cells.absent, flip) for flip in (False, True)]
-        steps = [
-            HalfStep(matrix, order, ids, p, settings["l2"], crew)
-            for matrix, order, ids in zip(matrices, orders, (seen.users, seen.items), strict=True)
-        ]
-        factors = starting_factors(
-            init, matrices[0].array, seen, matrices[0].complete, p, settings["seed"]
+    with Crew(min(threads, 1 + len(seen.trained) // _CELLS_PER_THREAD)) as crew, serial_blas():
+        ridge = Ridge(float(given.l2 or 0))
+        if given.l2 is None and cells.absent == "missing":
+            ridge = chosen_ridge(seen, p, seed, crew)
+        trainer = AlternatingTrainer(
+            seen, cells.absent, orders, ridge, init, p, seed, float(given.tol), crew
         )
-        trainer = AlternatingTrainer(seen, steps, factors, settings)
-        return train(trainer, given.epochs, NMF.from_state, watch, held_out, threads)
+        trainer.settings["epochs"] = int(given.epochs)
+        model = train(trainer, given.epochs, NMF.from_state, watch, held_out, threads)
+    return model.with_empty_rows_filled() if cells.absent == "missing" else model

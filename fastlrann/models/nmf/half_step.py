@@ -1,5 +1,7 @@
 """Improve one factor while the other stands still. The same code serves users and items."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -14,6 +16,13 @@ from fastlrann.runtime.threads import Crew, slices
 _BLOCK = 248  # rows solved together; not a power of two, which would collide in the cache
 _SWEEPS = 8
 _MOST_ROUNDS = 1250
+
+
+class Ridge(NamedTuple):
+    """The penalty l2 / 2 * (x - center) ** 2 on every factor."""
+
+    l2: float
+    center: float = 0.0
 
 
 class Matrix:
@@ -41,12 +50,12 @@ class HalfStep:
         constraints: list[AtLeast],
         ids: Ids,
         p: int,
-        l2: float,
+        ridge: Ridge,
         crew: Crew,
         only: np.ndarray | None = None,
     ) -> None:
         """`only` marks the rows to solve. If one is constrained, all constrained rows are."""
-        self.matrix, self.p, self.l2, self.crew = matrix, p, l2, crew
+        self.matrix, self.p, (self.l2, self.center), self.crew = matrix, p, ridge, crew
         free = np.ones(len(ids), bool) if only is None else only.copy()
         self.tied = np.empty(0, np.int32)
         if constraints:
@@ -78,6 +87,7 @@ class HalfStep:
         def update(rows: np.ndarray) -> float:
             tied = rows is self.tied
             gram, targets = self._equations(rows, other, shared, self.crew if tied else Crew(1))
+            targets += self.l2 * self.center
             x = np.ascontiguousarray(factors[rows].T)
             if tied:  # a row without cells then takes the least that it may
                 x[:, self.empty_places] = 0

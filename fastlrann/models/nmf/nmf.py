@@ -14,10 +14,11 @@ from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.nmf.cells import looks_long, read_cells
 from fastlrann.models.nmf.constraints import AtLeast
+from fastlrann.models.nmf.predictions import dots, filled, unbiased
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import flag, one_of, positive
 from fastlrann.runtime.limits import require_memory
-from fastlrann.runtime.threads import Crew, slices, thread_count
+from fastlrann.runtime.threads import Crew, thread_count
 
 if TYPE_CHECKING:
     from fastlrann.models.nmf.half_step import HalfStep
@@ -35,6 +36,7 @@ class NMF(FactorModel):
     def verify(self) -> None:
         settings = self.state.settings
         positive("l2", settings["l2"], or_zero=True)
+        positive("center", settings.get("center", 0), or_zero=True)
         one_of("absent", settings["absent"], ("missing", "zero"))
         flag("converged", settings["converged"])
         for ids, factors in (
@@ -62,11 +64,21 @@ class NMF(FactorModel):
         return self.state.settings["converged"]
 
     def score_rows(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
-        scores = np.empty(len(users))
-        for part in slices(len(users), max(1, 2**17 // self.p)):
-            pairs = self.user_factors[users[part]], self.item_factors[items[part]]
-            np.einsum("nk,nk->n", *pairs, out=scores[part])
-        return scores
+        return dots(self.user_factors, self.item_factors, users, items)
+
+    def with_empty_rows_filled(self) -> Self:
+        """Give typical factors to the rows that have no cells, which a plain ridge leaves at 0."""
+        if self.state.settings["center"]:
+            return self
+        seen, cells = self.seen, self.seen.trained
+        users = filled(self.user_factors, cells.counts() == 0, self._order("user"), seen.users)
+        items = filled(self.item_factors, cells.item_counts() == 0, self._order("item"), seen.items)
+        return self.from_state(replace(self.state, arrays=unbiased(users, items)))
+
+    def _padded(self, factors: np.ndarray, count: int) -> np.ndarray:
+        """The factors with new rows below them, which start typical unless absent cells are 0."""
+        typical = factors.mean(axis=0) * (self.state.settings["absent"] == "missing")
+        return np.vstack([factors, np.tile(typical, (count - len(factors), 1))])
 
     def reconstruct(self) -> np.ndarray:
         """The whole approximation, users by items, in the order of `user_ids` and `item_ids`."""
@@ -107,6 +119,8 @@ class NMF(FactorModel):
             step = self._half_step(pairs, cells.absent, cells.users, [], crew)
             with serial_blas():
                 step.solve(factors, self.item_factors.copy())
+        if cells.absent == "missing":
+            factors[pairs.counts() == 0] = self.user_factors.mean(axis=0)
         return factors
 
     def _half_step(
@@ -118,24 +132,22 @@ class NMF(FactorModel):
         crew: Crew,
         only: np.ndarray | None = None,
     ) -> "HalfStep":
-        from fastlrann.models.nmf.half_step import HalfStep, Matrix  # these load numba
+        from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge  # these load numba
 
         matrix = Matrix(cells, absent, flip=ids.side == "item")
-        return HalfStep(matrix, order, ids, self.p, float(self.state.settings["l2"]), crew, only)
+        settings = self.state.settings
+        ridge = Ridge(float(settings["l2"]), float(settings.get("center", 0)))
+        return HalfStep(matrix, order, ids, self.p, ridge, crew, only)
 
     def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
         """As for every model, but a user in `user_order` brings all of those into the refit."""
-        from fastlrann.models.nmf.trainer import unbiased
-
         absent = self.state.settings["absent"]
         new = self.seen.widened(self.read(data))
         read_cells(new, absent)  # refuses negative values
         fresh = Seen.of(new, new.pairs())
-        seen = self.seen.updated(fresh)
-        users = np.pad(self.user_factors, ((0, len(seen.users) - len(self.user_ids)), (0, 0)))
-        items = np.pad(self.item_factors, ((0, len(seen.items) - len(self.item_ids)), (0, 0)))
-        free_items = fresh.trained.item_counts() > 0
-        free_items[: len(self.item_ids)] &= self.seen.trained.item_counts() == 0
+        seen, free_items = self.seen.folded(fresh, self.seen.trained.item_counts() == 0)
+        users = self._padded(self.user_factors, len(seen.users))
+        items = self._padded(self.item_factors, len(seen.items))
 
         with Crew(thread_count(threads)) as crew:
 

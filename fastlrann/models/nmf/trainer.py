@@ -3,7 +3,12 @@
 import numpy as np
 
 from fastlrann.data.seen import Seen
-from fastlrann.models.nmf.half_step import HalfStep
+from fastlrann.models.factors import FactorModel
+from fastlrann.models.nmf.constraints import AtLeast
+from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge
+from fastlrann.models.nmf.predictions import unbiased
+from fastlrann.models.nmf.start import starting_factors
+from fastlrann.runtime.threads import Crew
 from fastlrann.training.state import State, StoredSettings
 
 
@@ -11,22 +16,44 @@ class AlternatingTrainer:
     """The step size adapts as in Ang and Gillis (2019)."""
 
     def __init__(
-        self, seen: Seen, steps: list[HalfStep], factors: list[np.ndarray], settings: StoredSettings
+        self,
+        seen: Seen,
+        absent: str,
+        orders: tuple[list[AtLeast], list[AtLeast]],
+        ridge: Ridge,
+        init: str | FactorModel,
+        p: int,
+        seed: int,
+        tol: float,
+        crew: Crew,
     ) -> None:
-        self.seen, self.steps, self.settings = seen, steps, settings
-        self.users, self.items = factors
+        matrices = [Matrix(seen.trained, absent, flip) for flip in (False, True)]
+        self.steps = [
+            HalfStep(matrix, order, ids, p, ridge, crew)
+            for matrix, order, ids in zip(matrices, orders, (seen.users, seen.items), strict=True)
+        ]
+        complete = matrices[0].complete
+        self.users, self.items = starting_factors(init, matrices[0].array, seen, complete, p, seed)
+        self.seen, self.ridge, self.tol = seen, ridge, tol
+        self.settings: StoredSettings = {
+            "p": p, "l2": ridge.l2, "center": ridge.center, "tol": tol, "seed": seed,
+            "absent": absent,
+            "user_order": [[c.a, c.b, c.ratio] for c in orders[0]],
+            "item_order": [[c.a, c.b, c.ratio] for c in orders[1]],
+        }  # fmt: skip
         self.earlier_items: np.ndarray | None = None
         self.reach, self.reach_cap = 0.5, 1.0
         self.loss, self.converged = np.inf, False
         values = seen.trained.filled_values()
-        self.constant = float(values @ values) / 2
+        self.constant = (float(values @ values) + ridge.l2 * ridge.center**2 * self.items.size) / 2
 
     def _try(self, guess: np.ndarray) -> float:
         """One iteration from a guess at the item factors. Returns the objective's fall, if any."""
         users, items = self.users.copy(), guess.copy()
         self.steps[0].improve(users, items)
         loss = self.steps[1].improve(items, users) + self.constant
-        loss = max(loss + self.settings["l2"] / 2 * float(np.vdot(users, users)), 0.0)
+        spread = users - self.ridge.center
+        loss = max(loss + self.ridge.l2 / 2 * float(np.vdot(spread, spread)), 0.0)
         fall = self.loss - loss
         if not fall < 0:  # NaN passes, for the epoch loop to report
             self.earlier_items = self.items if np.isfinite(self.loss) else None
@@ -34,7 +61,7 @@ class AlternatingTrainer:
         return fall
 
     def epoch(self, number: int) -> float:
-        tol = self.settings["tol"]
+        tol = self.tol
         if self.earlier_items is not None:
             fall = self._try(
                 np.maximum(self.items + self.reach * (self.items - self.earlier_items), 0)
@@ -52,8 +79,3 @@ class AlternatingTrainer:
     def state(self, last: bool) -> State:
         settings = self.settings | {"converged": self.converged}
         return State(self.seen, unbiased(self.users, self.items), settings, [])
-
-
-def unbiased(users: np.ndarray, items: np.ndarray) -> dict[str, np.ndarray]:
-    biases = {"user_bias": np.zeros(len(users)), "item_bias": np.zeros(len(items))}
-    return {"user_factors": users, "item_factors": items, **biases}
