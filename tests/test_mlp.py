@@ -172,7 +172,12 @@ def test_the_default_recipe_agrees_with_torch(recorded, ratings, inputs, layer_s
     ours = fl.fit_mlp(ratings, 5, inputs=inputs, activation="tanh", weights=True, **options)
     model, bias = recorded["start"], torch.zeros(80, dtype=torch.float64, requires_grad=True)
     tables = [model.users.weight, model.items.weight, bias]
-    optimiser = torch.optim.Adam([{"params": tables}, {"params": model.linears.parameters()}])
+    optimiser = torch.optim.Adam(
+        [
+            {"params": tables},
+            {"params": [part for layer in model.linears for part in layer.parameters()]},
+        ]
+    )
     history = np.zeros((2, 2))
     for number, batch in enumerate(recorded["steps"]):
         epoch = 2 * number // len(recorded["steps"])

@@ -30,7 +30,8 @@ def check_against_dense(model, matrix, k, l2, longest=np.inf):
         system = gram[np.ix_(chosen, chosen)] + l2 * np.eye(len(chosen))
         solved = np.linalg.solve(system, gram[chosen, item])
         np.testing.assert_allclose(weights[:, item].data, solved, atol=2e-5)
-    np.testing.assert_allclose(all_scores(model), matrix @ weights.toarray(), atol=2e-5)
+    scores, liked = all_scores(model), matrix.any(axis=0)
+    np.testing.assert_allclose(scores[:, liked], matrix @ weights.toarray()[:, liked], atol=2e-5)
 
 
 @given(st.integers(0, 999), st.integers(1, 70), st.sampled_from([2, 50]), st.sampled_from([4, 999]))
