@@ -39,8 +39,8 @@ def test_undefined_correlations_are_nan_without_warnings(p):
     assert len(found) == 9 and found["correlation"].isna().all()
 
 
-def table_1(factor_fit, data, seeds):
-    models = (factor_fit(data, recipe="paper", seed=seed) for seed in range(seeds))
+def table_1(fit, data, seeds):
+    models = (fit(data, recipe="paper", seed=seed) for seed in range(seeds))
     tables = [fl.covariance_correlations(m, data).groupby("side")["correlation"] for m in models]
     return tables[0].count().to_dict(), np.array(
         [table.mean()[["user", "item"]] for table in tables]
