@@ -6,7 +6,11 @@ import torch
 from torch_models import TorchMF, batches, losses
 
 import fastlrann as fl
+from fastlrann.models.mf import trainer as factor_trainer
 from fastlrann.models.mf.trainer import FactorTrainer
+from fastlrann.runtime.threads import Crew
+from fastlrann.training.recipe import Recipe
+from fastlrann.training.sampling import make_sampler, make_schedule
 
 
 @pytest.fixture
@@ -231,3 +235,46 @@ def test_hard_negatives_follow_the_documented_softmax(variant, tape, negatives):
     high = np.mean(np.concatenate([run[2] for _, run in tape["runs"]]) >= 10)
     odds = np.exp(max(1, negatives / 32) ** 0.5)
     assert high == pytest.approx(odds / (1 + odds), abs=0.02)
+
+
+def test_no_unknown_pair_is_shut_out_for_good(tape):
+    """The filter of known pairs has false hits, which must change from epoch to epoch."""
+    matrix = np.tile(np.eye(120), (4, 1))
+    fl.fit_bce(matrix, 1, negatives=500, epochs=6, threads=1)
+    drawn = np.zeros(matrix.shape, bool)
+    for _, (users, items, _, _) in tape["runs"]:
+        drawn[users, items] = True
+    assert drawn.all()
+
+
+def test_each_block_has_its_own_random_stream():
+    positives = fl.Interactions.from_matrix(np.tile(np.eye(1024), (2, 1))).positives()
+    schedule = make_schedule(positives, np.arange(1024), 4, Crew(1))
+    sampler = make_sampler(schedule, Recipe("paper", "sigmoid", 1, 1, 1, 0, 1, 512))
+    schedule.begin(7, 1, False, True)
+    starts = []
+    while sampler.next_run():
+        starts.append(tuple(np.asarray(sampler.others[:8]) % 256))
+    assert len(set(starts)) == len(starts) == 16
+
+
+def test_the_papers_hard_candidates_cover_the_catalogue(tape):
+    init = fl.Factorization(np.full((200, 2), 1e-6), np.ones((20, 2)), item_bias=np.arange(20))
+    matrix = np.tile(np.eye(20), (10, 1))
+    fl.fit_bpr(matrix, init=init, recipe="paper", negatives=2, lr=1e-12, epochs=400)
+    shares = np.bincount(np.concatenate([run[2] for _, run in tape["runs"]])) / 80_000
+    np.testing.assert_allclose(shares, (2 * np.arange(20) + 1) / 400, atol=0.012)  # the best of 2
+
+
+def test_adam_coasts_rightly_on_gradients_as_small_as_its_epsilon(variant):
+    rows = np.zeros((400, 1), np.float32)
+    ours = factor_trainer.kernels.Adam(rows, None, 0.01, 0)
+    theirs = torch.zeros(400, dtype=torch.float64, requires_grad=True)
+    optimiser = torch.optim.Adam([theirs], lr=0.01)
+    for step in range(400):  # each row gets one gradient, and then coasts
+        ours.refresh(row := np.array([step], np.int32))
+        ours.step(row, np.full((1, 1), 1e-8, np.float32))
+        theirs.grad = 1e-8 * torch.eye(400, dtype=torch.float64)[step]
+        optimiser.step()
+    ours.settle()
+    np.testing.assert_allclose(rows[:, 0], theirs.detach(), rtol=3e-5)

@@ -204,3 +204,11 @@ def test_a_networks_hard_negatives_follow_the_softmax_and_are_no_positives(recor
     users, _, others, _ = map(np.concatenate, zip(*recorded["steps"], strict=True))
     assert not matrix[users, others].any()
     assert np.mean(others >= 10) == pytest.approx(np.e / (1 + np.e), abs=0.02)
+
+
+def test_a_network_takes_every_positive_in_a_new_order_and_never_as_a_negative(recorded):
+    matrix = 1 - np.tile(np.eye(30)[:10], (3, 1))  # so that many draws find no negative at all
+    fl.fit_mlp(matrix, 2, activation="tanh", epochs=2)
+    users, items, others, _ = map(np.concatenate, zip(*recorded["steps"], strict=True))
+    assert not matrix[users, others].any()
+    assert np.mean(np.diff(users * 30 + items) > 0) == pytest.approx(0.5, abs=0.1)

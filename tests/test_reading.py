@@ -16,6 +16,7 @@ from zoo import rows
 
 import fastlrann as fl
 from fastlrann.data.cells import CellNumbering
+from fastlrann.runtime.dispatch import kernels
 
 HEADER = ["user", "item", "rating", "date"]
 ROWS = [
@@ -322,3 +323,14 @@ def test_cells_are_numbered_as_a_dict_would(variant, cells, piece):
 def test_real_exports_need_no_options(name, events, skipped):
     data = fl.read(real_data.path_of(name))
     assert (len(data.to_frame(events=True)), data.skipped) == (events, skipped)
+
+
+def test_long_cells_whose_hashes_collide_stay_apart():
+    """The second word of each cell cancels the hash of its first, so both keys are 0."""
+    firsts = np.array([1, 2**40], np.uint64)
+    words = np.column_stack(
+        [firsts, (firsts ^ firsts >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)]
+    )
+    numbers = np.empty(2, np.int32)
+    kernels.Numbering().add(words.view(np.uint8).ravel(), np.int32([0, 16, 32]), numbers)
+    assert numbers.tolist() == [0, 1]

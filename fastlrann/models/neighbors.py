@@ -48,7 +48,7 @@ class Neighbors(Model):
     def adopt(self, state: State) -> None:
         super().adopt(state)
         NeighborSettings(neighbors=state.settings["neighbors"], l2=float(state.settings["l2"]))
-        self._weights = stored_pairs(state.arrays, "weights", *self.item_ids.shape * 2)
+        self._weights = stored_pairs(state.arrays, "weights", items := len(self.item_ids), items)
         check_array("weights", state.arrays["weights.values"], (len(self._weights),), (np.float32,))
 
     @property
@@ -127,6 +127,7 @@ def _default_l2(liked: Pairs) -> float:
 
 
 def _fit_weights(liked: Pairs, neighbors: int, l2: float, threads: int) -> Pairs:
+    """Find each item's nearest, gather their co-occurrences into a triangle, and solve it."""
     counts = liked.item_counts()
     by_rank = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
     size, k = len(by_rank), max(1, min(neighbors, len(by_rank) - 1))
@@ -146,26 +147,19 @@ def _fit_weights(liked: Pairs, neighbors: int, l2: float, threads: int) -> Pairs
         rows.kernel.nearest(part.start, nearest[part], weights[part], *rows.scratch())
 
     def solve(batch: slice) -> None:
-        own = nearest[batch]
-        uses = _listed(
-            own, np.arange(own.size, dtype=np.int32).reshape(own.shape), size
-        ).transposed()
-        crew.map(
-            lambda part: rows.kernel.gather(
-                part.start,
-                part.stop,
-                uses.starts,
-                uses.filled_values(),
-                own,
-                triangles,
-                *rows.scratch(),
-            ),
-            rows.tasks(k * uses.counts()),
-        )
-        crew.map(
-            lambda part: kernels.regress(own[part], triangles[part], weights[batch][part], l2),
-            slices(len(own), max(1, min(256, 8 * _WORK_PER_TASK // k**3))),
-        )
+        own, solved = nearest[batch], weights[batch]
+        places = np.arange(own.size, dtype=np.int32).reshape(own.shape)
+        uses = _listed(own, places, size).transposed()  # where each item stands among these lists
+        arrays = uses.starts, uses.filled_values(), own, triangles
+
+        def gather(part: slice) -> None:
+            rows.kernel.gather(part.start, part.stop, *arrays, *rows.scratch())
+
+        def regress(part: slice) -> None:
+            kernels.regress(own[part], triangles[part], solved[part], l2)
+
+        crew.map(gather, rows.tasks(k * uses.counts()))
+        crew.map(regress, slices(len(own), max(1, min(256, 8 * _WORK_PER_TASK // k**3))))
 
     with Crew(threads) as crew:
         crew.map(find, rows.tasks(np.full(size, 100 * k)))
@@ -173,9 +167,7 @@ def _fit_weights(liked: Pairs, neighbors: int, l2: float, threads: int) -> Pairs
             solve(batch)
     triangles.resize(0, refcheck=False)  # to make room for the result
     by_target = _listed(nearest, weights, size).take(rows.rank_of)
-    return Pairs(
-        by_target.starts, by_rank[by_target.items], by_target.values, liked.width
-    ).transposed()
+    return replace(by_target, items=by_rank[by_target.items], width=liked.width).transposed()
 
 
 def _listed(nearest: np.ndarray, values: np.ndarray, size: int) -> Pairs:
@@ -190,6 +182,7 @@ class _GramRows:
         lengths, size = liked.counts(), len(by_rank)
         self.rank_of = rank_of = np.full(liked.width, -1, np.int32)
         rank_of[by_rank] = np.arange(size)
+        # A long history is dealt like cards into several hands, each of which counts as a user.
         hands = -(-lengths // _LONGEST_HISTORY)
         owners = np.repeat(starts_of(hands)[:-1].astype(np.int32), lengths)
         for user in np.flatnonzero(hands > 1):
@@ -209,9 +202,8 @@ class _GramRows:
 
     def tasks(self, extra_work: np.ndarray) -> list[slice]:
         """Ranges of items of about equal work."""
-        firsts = np.unique(np.cumsum(self._work + extra_work) // _WORK_PER_TASK, return_index=True)[
-            1
-        ]
+        task_of = np.cumsum(self._work + extra_work) // _WORK_PER_TASK
+        firsts = np.unique(task_of, return_index=True)[1]
         return [slice(*span) for span in zip(firsts, [*firsts[1:], len(self._work)], strict=True)]
 
     def scratch(self) -> tuple[np.ndarray, np.ndarray]:

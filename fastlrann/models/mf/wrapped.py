@@ -62,7 +62,9 @@ class _Side:
         gram = np.einsum("ik,ij->kj", other, other, dtype=float, optimize=True)
         self.gram = gram + (1e-3 * np.trace(gram) / len(gram) + 1e-30) * np.eye(len(gram))
         self.calibration = cache(self._calibration)
-        self.known = np.flatnonzero((liked.counts() > 0) & factors.any(axis=1))
+        learnt = factors.any(axis=1)
+        self.known = np.flatnonzero((liked.counts() > 0) & learnt)
+        self.has_peers = len(self.known) >= max(10, np.count_nonzero(learnt) / 2)
 
     def estimate(
         self, lists: Pairs, counts: np.ndarray | None = None
@@ -89,7 +91,7 @@ class _Side:
 
     def _calibration(self, size: float) -> tuple[float, float, np.ndarray, float]:
         """The confidence, slope, offset and bias that explain rows of 2 ** size positives."""
-        if len(self.known) < 10:  # no rows to learn from, so a positive gets a usual best score
+        if not self.has_peers:  # the factors came without their data: aim at a usual best score
             scores = (
                 self.factors[:: 1 + len(self.factors) // _PEERS]
                 @ self.other[:: 1 + len(self.other) // 10**4].T
