@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 import real_data
+from scipy.linalg import lapack
 from zoo import python
 
 import fastlrann as fl
@@ -65,6 +66,16 @@ def peer_ndcg(score, train, test):
     return ndcg(model, test)
 
 
+def dense_ease(matrix, ridge):
+    """EASE's scores by a Cholesky inverse, which makes the search for its ridge affordable."""
+    gram = (matrix.T @ matrix).toarray(order="F")
+    gram[np.diag_indices_from(gram)] += ridge
+    inverse = lapack.spotri(lapack.spotrf(gram, overwrite_a=True)[0], overwrite_c=True)[0]
+    weights = np.ascontiguousarray((inverse + inverse.T) / -np.diag(inverse))
+    np.fill_diagonal(weights, 0)
+    return lambda users: matrix[users] @ weights
+
+
 def fit_contest(data):
     return f"Fitting item neighbours, {data}"
 
@@ -86,14 +97,14 @@ def test_fit_in_irspack(timed, data):
     train, test = split(data)
     matrix = (train.to_csr() > 0).astype(np.float32)
 
-    def fit(ridge):
-        return DenseSLIMRecommender(matrix, reg=ridge).learn()
+    def quality(score):
+        return peer_ndcg(score, train, test)
 
-    def quality(model):
-        return peer_ndcg(model.get_score, train, test)
-
-    best = max(RIDGES, key=lambda ridge: quality(fit(ridge)))
-    timed(fit_contest(data), "irspack's EASE", partial(fit, best), rounds=1, quality=quality)
+    ridge = max(RIDGES, key=lambda ridge: quality(dense_ease(matrix, ridge)))
+    call = DenseSLIMRecommender(matrix, reg=ridge).learn
+    timed(
+        fit_contest(data), "irspack's EASE", call, rounds=1, quality=lambda m: quality(m.get_score)
+    )
 
 
 def list_contest(data):
