@@ -24,7 +24,7 @@ LINT_IMPORTS = ["-c", "from importlinter.cli import lint_imports_command as main
 # Each task: the extras that it needs, and the modules or the code that it runs.
 TASKS = {
     "grid": ("", [["fastlrann.grid"]]),
-    "test": ("[test]", [["pytest", "-n", "auto", "--maxprocesses=4"]]),
+    "test": ("[test,lint]", [["pytest", "-n", "auto", "--maxprocesses=4"]]),
     "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], LINT_IMPORTS]),
     "bench": ("[bench]", [["benchmarks.publish"]]),
     "baseline": ("[test]", [[*OURS, "--benchmark-save=baseline"]]),
@@ -37,15 +37,16 @@ def install(extras: str) -> None:
     patterns = ("pyproject.toml", "setup.py", "fastlrann/*.pyx", "fastlrann/kernels/*")
     sources = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
     state = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    stamp = VENV / f"installed{extras}"
+    stamps = [VENV / f"installed-{extra}" for extra in ("", *extras.strip("[]").split(","))]
     built = any(path.suffix in (".so", ".pyd") for path in ROOT.glob("fastlrann/_kernels.*"))
-    if built and stamp.exists() and stamp.read_text() == state:
+    if built and all(stamp.exists() and stamp.read_text() == state for stamp in stamps):
         return
     print(f"Installing fastlrann{extras} into {VENV}; this takes a few minutes.", file=sys.stderr)
     if not any(VENV.glob("installed*")):
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, check=True)
-    stamp.write_text(state)
+    for stamp in stamps:
+        stamp.write_text(state)
 
 
 def main(task: str = "", *arguments: str) -> int | str:

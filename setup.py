@@ -39,7 +39,7 @@ extensions = [
         [f"fastlrann/_kernels{name}.pyx"],
         include_dirs=["fastlrann"],
         depends=glob("fastlrann/kernels/*"),
-        extra_compile_args=COMMON + flags,
+        extra_compile_args=COMMON + flags + os.environ.get("FASTLRANN_CFLAGS", "").split(),
     )
     for name, flags in {"": [], **VARIANTS}.items()
 ]

@@ -8,7 +8,8 @@ import fastlrann as fl
 
 # One fifth of MovieLens is only 122 users, so there each fifth takes a turn.
 @pytest.mark.parametrize(
-    ("split", "turns"), [(real_data.study_split, 5), (real_data.gowalla_split, 1)]
+    ("split", "turns"),
+    [(real_data.study_split, 5), pytest.param(real_data.gowalla_split, 1, marks=pytest.mark.large)],
 )
 def test_folded_users_come_close_to_a_refit(split, turns):
     train, test = (part.to_frame() for part in split())

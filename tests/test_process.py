@@ -113,9 +113,7 @@ def test_ctrl_c_stops_a_fit(factor_fit):
 
 def test_ctrl_c_stops_one_long_epoch():
     data = fl.datasets.synthetic(20_000, 20_000, 10**6)
-    assert_interrupted(
-        lambda: fl.fit_bpr(data, 256, recipe="paper", l2=0.1, batch_size=1, epochs=1)
-    )
+    assert_interrupted(lambda: fl.fit_bpr(data, 16, recipe="paper", l2=0.1, batch_size=1, epochs=1))
 
 
 def test_ctrl_c_stops_a_ranking():
