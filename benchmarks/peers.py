@@ -1,6 +1,7 @@
 """Other libraries, each given its own input format outside the timed call."""
 
 import time
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -11,10 +12,16 @@ from threadpoolctl import threadpool_limits
 import fastlrann as fl
 from fastlrann.runtime.threads import usable_cores
 
+
+def positives_only(split):
+    """No peer can be told of the low ratings, so they stay in every model's ranking."""
+    return cache(lambda: tuple(replace(part, disliked=None) for part in split()))
+
+
 SPLITS = {
-    "ml-latest-small": real_data.study_split,
-    "its dense part": real_data.dense_split,
-    "MovieTweetings": real_data.movietweetings_split,
+    "ml-latest-small": positives_only(real_data.study_split),
+    "its dense part": positives_only(real_data.dense_split),
+    "MovieTweetings": positives_only(real_data.movietweetings_split),
     "Gowalla": real_data.gowalla_split,
 }
 

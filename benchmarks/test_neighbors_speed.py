@@ -7,7 +7,6 @@ from functools import cache, partial
 import numpy as np
 import pytest
 import real_data
-from scipy.linalg import lapack
 from zoo import python
 
 import fastlrann as fl
@@ -26,7 +25,7 @@ every_set = pytest.mark.parametrize("data", FILES)
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 GROWTH = """
-import json, resource, sys, time, numpy as np, pandas as pd, fastlrann as fl
+import json, re, sys, time, numpy as np, pandas as pd, fastlrann as fl
 users, items, size, heavy = json.loads(sys.argv[1])
 rng = np.random.default_rng(0)
 usual = fl.datasets.synthetic(users, items, size - heavy * 20_000)
@@ -38,7 +37,8 @@ del usual
 len(data)
 started = time.perf_counter()
 fl.fit_neighbors(data)
-print([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024])
+elapsed, status = time.perf_counter() - started, open("/proc/self/status").read()
+print([elapsed, 1024 * int(re.search(r"VmHWM:\\s+(\\d+)", status)[1])])
 """
 
 
@@ -66,16 +66,6 @@ def peer_ndcg(score, train, test):
     return ndcg(model, test)
 
 
-def dense_ease(matrix, ridge):
-    """EASE's scores by a Cholesky inverse, which makes the search for its ridge affordable."""
-    gram = (matrix.T @ matrix).toarray(order="F")
-    gram[np.diag_indices_from(gram)] += ridge
-    inverse = lapack.spotri(lapack.spotrf(gram, overwrite_a=True)[0], overwrite_c=True)[0]
-    weights = np.ascontiguousarray((inverse + inverse.T) / -np.diag(inverse))
-    np.fill_diagonal(weights, 0)
-    return lambda users: matrix[users] @ weights
-
-
 def fit_contest(data):
     return f"Fitting item neighbours, {data}"
 
@@ -97,14 +87,15 @@ def test_fit_in_irspack(timed, data):
     train, test = split(data)
     matrix = (train.to_csr() > 0).astype(np.float32)
 
-    def quality(score):
-        return peer_ndcg(score, train, test)
+    def fit(ridge):
+        return DenseSLIMRecommender(matrix, reg=ridge).learn()
 
-    ridge = max(RIDGES, key=lambda ridge: quality(dense_ease(matrix, ridge)))
-    call = DenseSLIMRecommender(matrix, reg=ridge).learn
-    timed(
-        fit_contest(data), "irspack's EASE", call, rounds=1, quality=lambda m: quality(m.get_score)
-    )
+    def quality(model):
+        weights = np.ascontiguousarray(model.W, np.float32)  # or each batch would copy them
+        return peer_ndcg(lambda users: matrix[users] @ weights, train, test)
+
+    best = max(RIDGES, key=lambda ridge: quality(fit(ridge)))
+    timed(fit_contest(data), "irspack's EASE", partial(fit, best), rounds=1, quality=quality)
 
 
 def list_contest(data):
