@@ -467,7 +467,9 @@ def as_interactions(data: InteractionsLike) -> Interactions:
     return Interactions.from_matrix(data)
 
 
-def liked_pairs(verdict: Verdict) -> tuple[np.ndarray, np.ndarray | None]:
+def _liked_pairs(
+    verdict: Verdict, totals: RatingTotals | None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """A mask of the pairs that were liked, and the means that decided it, if any did."""
     ratings = verdict.ratings
     if verdict.threshold is not None:
@@ -476,13 +478,14 @@ def liked_pairs(verdict: Verdict) -> tuple[np.ndarray, np.ndarray | None]:
         return ratings.values > 0, None
     means = verdict.means
     if means is None:
-        means = RatingTotals.of(ratings.merged, len(ratings.users)).means()
+        means = (totals or RatingTotals.of(ratings.merged, len(ratings.users))).means()
     return at_or_above(ratings.merged, means), means
 
 
 def judge(verdict: Verdict) -> Interactions:
     """Turn ratings into labels."""
-    ratings, (liked, means) = verdict.ratings, liked_pairs(verdict)
+    ratings, totals = verdict.ratings, verdict.ratings.rating_totals()
+    liked, means = _liked_pairs(verdict, totals if ratings.kind == "rating" else None)
     disliked = ratings.disliked
     if verdict.keeps_dislikes:
         events = replace(ratings.merged, values=np.where(liked, np.float32(1), np.float32(-1)))
@@ -502,7 +505,7 @@ def judge(verdict: Verdict) -> Interactions:
         disliked=disliked,
         means=None,
         verdict=replace(verdict, means=means),
-        labelled_totals=ratings.rating_totals(),
+        labelled_totals=totals,
     )
 
 

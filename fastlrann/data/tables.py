@@ -169,7 +169,7 @@ def _event_weights(column: Column, name: Hashable, options: TableOptions) -> np.
         column = coded_text(as_text(column))
     types = [_event_key(cell) for cell in column.cells]
     if options.event_weights is None:
-        found = list(dict(zip(types[::-1], column.cells[::-1], strict=True)).values())[::-1]
+        found = column.cells[~pd.Index(types).duplicated()].tolist()  # each type as first spelt
         if len(found) < 2:
             return None
         shown = sorted(found)[:12]

@@ -12,6 +12,10 @@ from fastlrann.runtime.limits import MAX_P
 from fastlrann.training.state import State
 
 
+def row_lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ik,ik->i", rows, rows, dtype=np.float64))
+
+
 class FactorModel(Model):
     """A model that has a row of `p` factors and a bias for each user and each item.
 
@@ -74,7 +78,7 @@ class FactorModel(Model):
 
     @cached_property
     def similarity(self) -> Scorer:
-        lengths = np.sqrt(np.einsum("ik,ik->i", self.item_factors, self.item_factors, dtype=float))
+        lengths = row_lengths(self.item_factors)
         units = self.item_factors / np.where(lengths > 0, lengths, 1)[:, None]
         zeros = np.zeros(len(units))
         return DotScorer(units, zeros, units * self._evidence[:, None], zeros)

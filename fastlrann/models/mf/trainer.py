@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
+from fastlrann.models.factors import row_lengths
 from fastlrann.models.mf import defaults
 from fastlrann.ranking.protocols import HasFactors
 from fastlrann.runtime.dispatch import kernels
@@ -124,7 +125,7 @@ class FactorTrainer:
         unknown = self.items.unknown
         if unknown.any():
             # Below any other item's score, whoever the user is.
-            reach = _lengths(users).max() * _lengths(items)
+            reach = row_lengths(users).max() * row_lengths(items)
             with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
                 item_bias[unknown] = (item_bias - reach)[~unknown].min() - 1
         arrays = {"user_factors": users, "item_factors": items, "item_bias": item_bias}
@@ -149,10 +150,6 @@ def shrunk(state: State, share: float) -> State:
 def _taken(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     aligned = kernels.aligned_zeros((len(rows), *table.shape[1:]))
     return table.take(rows, axis=0, out=aligned, mode="clip")
-
-
-def _lengths(rows: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ik,ik->i", rows, rows, dtype=np.float64))
 
 
 def _lightened(examples: Pairs) -> Pairs:
