@@ -10,7 +10,10 @@ from fastlrann.evaluation.covariance import covariance_correlations
 from fastlrann.evaluation.evaluate import evaluate
 from fastlrann.evaluation.report import Report
 from fastlrann.io.reading import read
+from fastlrann.models.als.fit import fit_als
 from fastlrann.models.base import Model
+from fastlrann.models.blend.blend import Blend
+from fastlrann.models.blend.fit import fit
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.loading import load
 from fastlrann.models.mf.factorization import Factorization
@@ -24,10 +27,12 @@ from fastlrann.models.nmf.nmf import NMF
 from fastlrann.models.popular import Popular, fit_popular
 from fastlrann.ranking.lists import Recommendations
 from fastlrann.runtime.errors import DivergenceError, SkippedRowsWarning, UnknownIdError
+from fastlrann.selection.tune import tune
 
 __all__ = [
     "NMF",
     "AtLeast",
+    "Blend",
     "DivergenceError",
     "FactorModel",
     "Factorization",
@@ -46,6 +51,8 @@ __all__ = [
     "datasets",
     "descending",
     "evaluate",
+    "fit",
+    "fit_als",
     "fit_bce",
     "fit_bpr",
     "fit_mlp",
@@ -55,4 +62,5 @@ __all__ = [
     "load",
     "read",
     "show_config",
+    "tune",
 ]

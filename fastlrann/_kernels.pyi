@@ -87,7 +87,7 @@ class Learner:
 class Ranker:
     def __init__(self, heaps: ndarray, starts: ndarray, hidden: ndarray, rows: ndarray) -> None: ...
     def count(self, starts: ndarray, scores: ndarray, counts: ndarray, deep: bool) -> None: ...
-    def scan(self, products: Products, users: ndarray) -> None: ...
+    def scan(self, products: Products, users: ndarray, extra: ndarray | None) -> None: ...
     def take(self, scores: ndarray, starts: ndarray) -> None: ...
     def finish(self) -> None: ...
 
@@ -122,6 +122,21 @@ class Cooccurrences:
         touched: ndarray,
     ) -> None: ...
 
+class Links:
+    def __init__(
+        self, starts: ndarray, targets: ndarray, values: ndarray, tilts: ndarray
+    ) -> None: ...
+    def add_scores(
+        self,
+        users: ndarray,
+        starts: ndarray,
+        chosen: ndarray,
+        strengths: ndarray,
+        weights: ndarray,
+        scratch: ndarray,
+        out: ndarray,
+    ) -> None: ...
+
 def regress(neighbors: ndarray, triangles: ndarray, shared: ndarray, l2: float) -> None: ...
 def sum_rows(
     users: ndarray,
@@ -132,3 +147,13 @@ def sum_rows(
     values: ndarray,
     bias: ndarray,
 ) -> ndarray: ...
+def solve_rows(
+    starts: ndarray,
+    entries: ndarray,
+    extra: ndarray,
+    other: ndarray,
+    diagonal: ndarray,
+    rows: ndarray,
+    steps: int,
+) -> float: ...
+def later_counts(starts: ndarray, ages: ndarray, most: int) -> ndarray: ...

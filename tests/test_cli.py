@@ -4,6 +4,7 @@ from functools import partial
 import openpyxl
 import pandas as pd
 import pytest
+from zoo import assert_same_model, pair_set, shop
 
 import fastlrann as fl
 from fastlrann.cli import main
@@ -46,6 +47,25 @@ def test_evaluate_counts_positives_as_fit_did(run):
     assert "at or above 4" in run("evaluate m test.csv").err
 
 
+def test_the_default_is_a_blend_unless_the_settings_are_another_kinds(run):
+    assert "signal" in run("fit train.csv --out m --effort 0.5").err
+    assert isinstance(fl.load("m"), fl.Blend)
+    assert "--model bpr" in run("fit train.csv --out m -p 4 --epochs 3").err
+    assert_same_model(fl.load("m"), fl.fit_bpr(fl.read("train.csv").liked(), 4, epochs=3))
+
+
+@pytest.mark.parametrize("holdout", ["0.1", "2024-03-01"])
+def test_a_holdout_is_measured_beside_popularity_and_then_trained_on(run, holdout):
+    shop().to_frame(events=True).to_csv("orders.csv", index=False)
+    out = run(f"fit orders.csv --out m --include-seen --holdout {holdout} --effort 0.25").out
+    figures = pd.read_csv(io.StringIO(out), sep=r"\s+")["ndcg"]
+    past, future = shop().split(0.1, by="time") if holdout == "0.1" else shop().split(at=holdout)
+    popular = fl.evaluate(fl.fit_popular(past.filter()), future, exclude_seen=False)["ndcg"]
+    assert figures["popularity"] == round(popular, 4) and figures["model"] > 2 * popular
+    assert not pair_set(fl.load("m").recommend(k=999, exclude_seen=True)) & pair_set(shop())
+    assert run("recommend m").out != run("recommend m --exclude-seen").out
+
+
 def test_counts_are_not_taken_for_stars(run, tmp_path):
     (tmp_path / "plays.tsv").write_text("1\t1\t1\n1\t2\t5\n2\t1\t1\n2\t3\t2\n")
     assert "4 of 4" in run("fit plays.tsv --out m").err
@@ -82,6 +102,7 @@ def test_formulas_stay_text_in_csv_and_exact_in_parquet(run):
         ("recommend m --out top.pdf", 1, "the formats are .csv"),
         ("fit train.csv --out m2 --model popular -p 3", 1, "--p does not apply"),
         ("fit train.csv --out m2 --model popular --half-life 7D", 1, "--half-life needs a time"),
+        ("fit train.csv --out m2 --holdout 2024-01-01", 1, "--holdout needs a time"),
         ("fit train.csv", 2, "--out"),
         ("recommend train.csv", 1, "not a fastlrann model"),
         ("recommend m --users ghost", 1, "--unknown popular"),

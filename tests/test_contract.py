@@ -203,9 +203,9 @@ def test_fold_in(fit):
     assert (bigger.user_ids[-1], bigger.item_ids[-1]) == (500, 900)
     assert not set(bigger.recommend(0, k=99).items) & {unseen, *np.flatnonzero(blocks[0])}
     if is_personal(model):
-        np.testing.assert_allclose(
-            all_scores(bigger)[1:80, :60], all_scores(model)[1:80], atol=1e-5
-        )
+        if not isinstance(model, fl.Blend):  # whose popularity moves everyone's scores
+            before, after = all_scores(model)[1:80], all_scores(bigger)[1:80, :60]
+            np.testing.assert_allclose(after, before, atol=1e-5)
         assert set(bigger.recommend(500, k=5).items) <= set(range(30, 40))
         assert np.mean(bigger.recommend(range(104, 120), k=10).items == 900) > 0.07
         assert 900 not in bigger.recommend(range(1, 80), k=3).items

@@ -60,7 +60,7 @@ def test_init_is_matched_by_id_and_left_alone(fit, ratings):
     first = fit(ratings, epochs=60)
     before = pickle.loads(pickle.dumps(first))
     reordered = fl.Interactions.from_frame(ratings.to_frame()[::-1])
-    gentle = {} if isinstance(first, fl.NMF) else {"lr": 1e-6}
+    gentle = {"lr": 1e-6} if "lr" in first.settings else {}
     second = fit(reordered, init=first, epochs=1, **gentle)
     assert_same_model(first, before)
     frame = ratings.to_frame()

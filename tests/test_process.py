@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,19 @@ def assert_interrupted(call):
 def test_ctrl_c_stops_a_search_for_neighbors():
     data = fl.datasets.synthetic(3000, 20_000, 10**6)
     assert_interrupted(lambda: fl.fit_neighbors(data, 1500, threads=3))
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        partial(fl.fit, effort=16),
+        partial(fl.fit_bpr, members=3, epochs=10**7),
+        partial(fl.tune, fl.fit_als, epochs=[10**7]),
+    ],
+)
+def test_ctrl_c_stops_a_call_that_makes_several_fits(fit):
+    data = fl.datasets.synthetic(5000, 5000, 400_000).liked()
+    assert_interrupted(lambda: fit(data, threads=3))
 
 
 def test_ctrl_c_stops_a_fit(factor_fit):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ def _small(name):
         if kind.settings().learns_from == "values":  # or an array's zeros would count as observed
             data = sparse.csr_array(data) if isinstance(data, np.ndarray) else data
             data = fl.Interactions.from_frame(data) if isinstance(data, pd.DataFrame) else data
+        if name == "auto" and isinstance(data, fl.Interactions | pd.DataFrame):
+            data = fl.Interactions.from_frame(data) if isinstance(data, pd.DataFrame) else data
+            data = data.liked(1e-9) if data.kind == "rating" else data  # as the others read ratings
         options = {"p": 4, "epochs": 20} | QUICKER.get(name, {}) | options
         sizes = ("p", "epochs", "seed")
         return kind.fit(
@@ -44,6 +48,22 @@ def small_ratings():
     frame["user"] = "u" + frame["user"].astype(str)
     frame["item"] = frame["item"] * 7 + 1000
     return fl.Interactions.from_frame(frame.sample(frac=1, random_state=0))
+
+
+@cache
+def shop(users=400, items=150, days=120):
+    """Orders in which taste, season and habit each play a part."""
+    rng = np.random.default_rng(0)
+    peaks, liked = rng.uniform(0, 1.2 * days, items), np.arange(items) % 4
+    rows = []
+    for user in range(users):
+        own = []
+        for day in np.sort(rng.uniform(0, days, days // 4)):
+            appeal = np.exp(2 * (liked == user % 4) - np.abs(peaks - day) / 12)
+            again = own and rng.random() < 0.3
+            own.append(rng.choice(own) if again else rng.choice(items, p=appeal / appeal.sum()))
+            rows.append((user, own[-1], 1_700_000_000 + int(day * 86400)))
+    return fl.Interactions.from_frame(pd.DataFrame(rows, columns=["user", "item", "time"]))
 
 
 def pairs(*rows):

@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Sequence
 
 from fastlrann.cli.arguments import READ_OPTIONS, build_parser
-from fastlrann.cli.commands import COMMANDS, say
+from fastlrann.cli.commands import COMMANDS
+from fastlrann.cli.inputs import say
 from fastlrann.runtime.errors import SkippedRowsWarning
 
 

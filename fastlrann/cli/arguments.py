@@ -54,9 +54,20 @@ def build_parser() -> argparse.ArgumentParser:
 def _fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="CSV, JSON Lines, Excel, Parquet and more")
     parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
+    parser.add_argument(
+        "--holdout", metavar="SHARE|DATE",
+        help="first measure the model on the latest events, or without times on a random share",
+    )  # fmt: skip
     _positives(parser, "the default for star ratings", "the default for anything else")
     group = parser.add_argument_group("the model (by default, settings follow the data)")
-    group.add_argument("--model", choices=KINDS, default="bpr", help="default: bpr")
+    group.add_argument(
+        "--model", choices=KINDS,
+        help="default: auto, a blend, or else the first kind that has the settings you give",
+    )  # fmt: skip
+    group.add_argument(
+        "--include-seen", dest="exclude_seen", action="store_false", default=None,
+        help="fit for lists that may repeat what a user has",
+    )  # fmt: skip
     for name, setting in MODEL_OPTIONS.items():
         flags = [f"-{name}"] * (len(name) == 1) + [f"--{name.replace('_', '-')}"]
         if setting["parse"] is bool:
@@ -75,7 +86,7 @@ def _recommend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--k", type=int, default=10, help="items for each user (default: 10)")
     add_ids("--candidates", help="choose among these items only")
     add_ids("--exclude", help="never offer these items")
-    parser.add_argument("--include-seen", action="store_true", help="offer training items too")
+    _seen(parser)
     parser.add_argument(
         "--unknown",
         choices=("error", "popular"),
@@ -95,7 +106,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metrics", nargs="+", choices=METRICS, metavar="NAME", help=", ".join(METRICS)
     )
-    parser.add_argument("--include-seen", action="store_true", help="rank training items too")
+    _seen(parser)
     _positives(parser, "by default, the rule that fit used applies", "whatever fit used")
     _output(parser)
     _threads(parser)
@@ -138,6 +149,17 @@ def threshold(text: str) -> float | str:
 def event_weights(text: str) -> dict[str, float]:
     entries = (entry.rpartition("=") for entry in text.split(",") if entry)
     return {event: float(weight) for event, _, weight in entries}
+
+
+def _seen(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_mutually_exclusive_group().add_argument, dest="exclude_seen")
+    add("--include-seen", action="store_false", default=None, help="rank training items too")
+    add(
+        "--exclude-seen",
+        action="store_true",
+        default=None,
+        help="the default, unless fit had --include-seen",
+    )
 
 
 def _output(parser: argparse.ArgumentParser) -> None:

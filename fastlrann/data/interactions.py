@@ -76,6 +76,7 @@ class Interactions:
     means: np.ndarray | None = None  # what `liked` holds the ratings of a test part against
     verdict: Verdict | None = None
     labelled_totals: RatingTotals | None = None  # of the ratings behind these labels
+    randomly_split: bool = False  # so its test data is spread over its own times, not after them
 
     def __post_init__(self) -> None:
         check_size(*self.shape, len(self.events))
@@ -364,6 +365,11 @@ class Interactions:
             return RatingTotals.of(self.merged, len(self.users))
         return self.labelled_totals
 
+    @property
+    def pair_of(self) -> np.ndarray | None:
+        """The place of each event's pair in `merged`, or None if no pair repeats."""
+        return self._merged.pair_of
+
     def events_of(self, which: np.ndarray) -> Events:
         """The events of the pairs that a mask picks."""
         pair_of = self._merged.pair_of
@@ -449,10 +455,12 @@ class Interactions:
         return replace(self, events=self.events.take(kept), disliked=disliked, labelled_totals=None)
 
     def _cut(self, cut: Cut, end: Cut = None) -> tuple["Interactions", "Interactions"]:
-        return _as_parts(self.during(None, cut, own_means=True), self.during(cut, end))
+        train = replace(self.during(None, cut, own_means=True), randomly_split=False)
+        return _as_parts(train, self.during(cut, end))
 
     def _hold_out(self, test: np.ndarray) -> tuple["Interactions", "Interactions"]:
-        return _as_parts(self.select(~test), replace(self.select(test), labelled_totals=None))
+        train = replace(self.select(~test), randomly_split=True)
+        return _as_parts(train, replace(self.select(test), labelled_totals=None))
 
 
 InteractionsLike: TypeAlias = Interactions | Frame | Matrix

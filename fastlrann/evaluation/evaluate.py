@@ -17,7 +17,7 @@ def evaluate(
     k: int = 10,
     *,
     metrics: str | Sequence[str] | None = None,
-    exclude_seen: bool = True,
+    exclude_seen: bool | None = None,
     candidates: ItemSets | None = None,
     threads: int | None = None,
 ) -> Report:
@@ -34,6 +34,7 @@ def evaluate(
         mean_rr and rmse. docs/metrics.md defines each.
     exclude_seen : bool
         Leave out what `recommend` does: the training data, including what `liked()` dropped.
+        That is the default, unless the model was fitted with `exclude_seen=False`.
     candidates : optional
         The items to rank beside each user's test items, in any form that `recommend` takes.
     threads : int, optional
@@ -50,6 +51,7 @@ def evaluate(
             "factors in Factorization"
         )
     test = model.seen.match(test, model.read)
+    exclude_seen = model.excludes_seen if exclude_seen is None else exclude_seen
     held_out = HeldOut(model.seen, test, metrics, exclude_seen, candidates)
     held_out.warn()
     return held_out.measure(model, whole("k", k), thread_count(threads))

@@ -12,6 +12,7 @@ import pandas as pd
 from fastlrann.data.interactions import Interactions
 from fastlrann.grid.outcomes import Outcome, Outcomes, curves
 from fastlrann.grid.plan import Candidate, Grid, Record, Run
+from fastlrann.selection.criterion import criterion
 from fastlrann.selection.splits import Splits
 
 if TYPE_CHECKING:
@@ -53,8 +54,7 @@ class Protocol(ABC):
         """How to read the summary."""
 
     def criterion(self, run: Run) -> tuple[str, int]:
-        """The metric that selects, and the sign that makes higher better."""
-        return ("rmse", -1) if run.learns_from == "values" else (self.metric, 1)
+        return criterion(run.learns_from, self.metric)
 
     def select(self, outcomes: list[Outcome]) -> list[Run]:
         """The best settings' runs, stopped at the best epoch. It is empty if all are ruled out."""

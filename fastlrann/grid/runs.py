@@ -53,8 +53,7 @@ def fit(
     kind, data, options = kind_of(run.model), splits.training(run.learns_from), dict(run.settings)
     # A selected run is stopped, not shortened, which would lower its learning rate sooner.
     stop = watch or (run.epoch and (lambda epoch, _: epoch == run.epoch))
-    shared = {"seed": run.seed, "threads": threads, "progress": False, "callback": stop}
-    options |= {name: value for name, value in shared.items() if kind.takes(name)}
+    options |= kind.taken(seed=run.seed, threads=threads, progress=False, callback=stop)
     for key in options.keys() & ORDERS:
         options[key] = read_order(options[key], data, key.removesuffix("_order"))
     if (embeddings := options.pop("embeddings", "random")) != "random":

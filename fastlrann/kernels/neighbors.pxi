@@ -220,19 +220,6 @@ def regress(const int32_t[:, ::1] neighbors, const float[:, ::1] triangles, floa
                 weights[row] = value / a[row, row]
 
 
-cdef inline float dot_from(const float* a, const float* b, Py_ssize_t at,
-                           Py_ssize_t end) noexcept nogil:
-    cdef vec sums = splat(0)
-    cdef float rest = 0
-    while at + LANES <= end:
-        sums = mul_add(vload(a + at), vload(b + at), sums)
-        at += LANES
-    while at < end:
-        rest += a[at] * b[at]
-        at += 1
-    return total(sums) + rest
-
-
 def sum_rows(const int32_t[::1] users, const int64_t[::1] starts, const int32_t[::1] chosen,
              const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] values,
              const float[::1] bias):

@@ -73,10 +73,11 @@ cdef class Ranker:
         self.target_starts, self.target_scores, self.counts = starts, scores, counts
         self.counting, self.deep = True, deep
 
-    def scan(self, Products products, const int32_t[::1] users):
-        """Score the packed items for `users`, and rank them."""
+    def scan(self, Products products, const int32_t[::1] users, const float[:, ::1] extra):
+        """Score the packed items for `users`, add any `extra` row of each, and rank them."""
         cdef float scores[BAND * TILE]
         cdef Py_ssize_t first, size, top, band, u
+        cdef const float* added = NULL
         cdef bint screened = users.shape[0] == 1 and not self.counting and products.sketch is not None
         cdef Probe probe
         with nogil:
@@ -86,9 +87,13 @@ cdef class Ranker:
                 size = min(<Py_ssize_t>TILE, products.items - first)
                 for top from 0 <= top < users.shape[0] by BAND:
                     band = min(<Py_ssize_t>BAND, users.shape[0] - top)
+                    if extra is not None:
+                        added = &extra[top, first]
                     if not (screened and screen_tile(products, &probe, first, size,
-                                                     self.heaps[0, 0].score, scores)):
+                                                     self.heaps[0, 0].score, added, scores)):
                         products.score_tile(&users[top], band, first, size, scores)
+                        for u in range(band if added else 0):
+                            add_to(scores + u * TILE, added + u * extra.shape[1], size)
                     for u in range(band):
                         self.take_tile(top + u, scores + u * TILE, size, first)
 

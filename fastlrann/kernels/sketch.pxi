@@ -95,9 +95,10 @@ cdef inline void bound_panel(Probe* probe, const float* panel, Py_ssize_t words,
 
 
 cdef bint screen_tile(Products products, Probe* probe, Py_ssize_t first, Py_ssize_t size, float bar,
-                      float* scores) noexcept nogil:
+                      const float* added, float* scores) noexcept nogil:
     """Write each score that is above `bar`, and something no higher than `bar` for the rest.
 
+    A score includes its entry of `added`, if that is given.
     Gives up, and returns False, where too many would need their exact score.
     """
     cdef int32_t hopeful[MOST_HOPEFUL + PANEL]
@@ -108,6 +109,8 @@ cdef bint screen_tile(Products products, Probe* probe, Py_ssize_t first, Py_ssiz
     for at from 0 <= at < size by PANEL:
         bound_panel(probe, panel, words, scores + at)
         panel += (3 + words) * PANEL
+        if added:
+            add_to(scores + at, added + at, min(<Py_ssize_t>PANEL, size - at))
         bits = panel_bits(scores + at, bar)
         while bits:
             n, bits = first + at + lowest_bit(bits), bits & (bits - 1)
@@ -119,5 +122,6 @@ cdef bint screen_tile(Products products, Probe* probe, Py_ssize_t first, Py_ssiz
             return False
     score_listed(products.user, products.item, &probe.user, 0, hopeful, count, exact)
     for n in range(count):
-        scores[hopeful[n] - first] = exact[n]
+        at = hopeful[n] - first
+        scores[at] = exact[n] + added[at] if added else exact[n]
     return True

@@ -36,6 +36,25 @@ cdef inline float total(vec a) noexcept nogil:
     return lanes[0]
 
 
+cdef inline float dot_from(const float* a, const float* b, Py_ssize_t at,
+                           Py_ssize_t end) noexcept nogil:
+    cdef vec sums = splat(0)
+    cdef float rest = 0
+    while at + LANES <= end:
+        sums = mul_add(vload(a + at), vload(b + at), sums)
+        at += LANES
+    while at < end:
+        rest += a[at] * b[at]
+        at += 1
+    return total(sums) + rest
+
+
+cdef inline void add_to(float* target, const float* source, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(size):
+        target[at] += source[at]
+
+
 cdef inline void fold(vec* rows, Py_ssize_t half) noexcept nogil:
     cdef Py_ssize_t r
     for r in range(half):

@@ -59,6 +59,8 @@ class Model(ABC):
         One row an epoch: `epoch`, `loss` and, with validation data, `validation`.
     settings : dict
         What the fit used, with the defaults filled in.
+    trials : DataFrame
+        For a model from `tune`, each setting that was tried, best first.
     """
 
     kind: ClassVar[str]  # the name that its files carry
@@ -99,6 +101,15 @@ class Model(ABC):
     @property
     def settings(self) -> dict[str, object]:
         return deepcopy(self.state.settings)
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        return pd.DataFrame(self.state.settings.get("trials", []))
+
+    @property
+    def excludes_seen(self) -> bool:
+        """Whether lists leave out the training data by default."""
+        return self.state.settings.get("exclude_seen", True)
 
     def with_notes(self, **notes: object) -> Self:
         """The same model, with more entries in its settings."""
@@ -156,7 +167,7 @@ class Model(ABC):
         *,
         candidates: ItemSets | None = None,
         exclude: ItemSets | None = None,
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = None,
         unknown: str = "error",
         threads: int | None = None,
     ) -> Recommendations:
@@ -170,7 +181,8 @@ class Model(ABC):
             The items to choose from, and items to leave out: one list for everybody, or a list
             for each user as a dict, `Interactions`, a frame or a sparse matrix.
         exclude_seen : bool
-            Leave out the training data, including what `liked()` dropped.
+            Leave out the training data, including what `liked()` dropped. That is the default,
+            unless the model was fitted with `exclude_seen=False`.
         unknown : {"error", "popular"}
             "popular" gives users that the model lacks the items with the most positives, and
             those counts as scores.
@@ -187,7 +199,7 @@ class Model(ABC):
             users,
             candidates=candidates,
             exclude=exclude,
-            exclude_seen=exclude_seen,
+            exclude_seen=self.excludes_seen if exclude_seen is None else exclude_seen,
             unknown=unknown,
         )
         fallback = self.stranger_scorer if unknown == "popular" else None

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastlrann.models.base import Model, check_array
+from fastlrann.models.base import LARGEST_PARAMETER, Model, check_array
 from fastlrann.ranking.scorers import DotScorer, Scorer
 from fastlrann.runtime.checks import read_only, whole
 from fastlrann.runtime.limits import MAX_P
@@ -14,6 +14,13 @@ from fastlrann.training.state import State
 
 def row_lengths(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ik,ik->i", rows, rows, dtype=np.float64))
+
+
+def last_place(users: np.ndarray, items: np.ndarray, item_bias: np.ndarray) -> float:
+    """A bias that ranks an item with zero factors below these items, whoever the user is."""
+    with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
+        lowest = (item_bias - row_lengths(users).max() * row_lengths(items)).min(initial=np.inf)
+    return max(float(lowest) - 1, -LARGEST_PARAMETER / 2)
 
 
 class FactorModel(Model):

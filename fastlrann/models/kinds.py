@@ -4,7 +4,10 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fastlrann.models.als.fit import AlsFactorization, AlsSettings, fit_als
 from fastlrann.models.base import Model
+from fastlrann.models.blend.blend import Blend
+from fastlrann.models.blend.fit import BlendSettings, fit
 from fastlrann.models.mf.factorization import Factorization
 from fastlrann.models.mf.fit import BceSettings, BprSettings, fit_bce, fit_bpr
 from fastlrann.models.mlp.fit import MlpSettings, fit_mlp
@@ -28,6 +31,10 @@ class Kind:
         """Whether the fit has this argument. Only some have `seed`, `callback` and `progress`."""
         return argument in inspect.signature(self.fit).parameters
 
+    def taken(self, **options: object) -> dict[str, object]:
+        """Those of these options that the fit has."""
+        return {name: value for name, value in options.items() if self.takes(name)}
+
 
 KINDS = {
     "bpr": Kind(fit_bpr, BprSettings, Factorization),
@@ -36,4 +43,6 @@ KINDS = {
     "nmf": Kind(fit_nmf, NmfSettings, NMF),
     "popular": Kind(fit_popular, PopularSettings, Popular),
     "neighbors": Kind(fit_neighbors, NeighborSettings, Neighbors),
+    "als": Kind(fit_als, AlsSettings, AlsFactorization),
+    "auto": Kind(fit, BlendSettings, Blend),
 }

@@ -1,6 +1,5 @@
-"""Sparse item-to-item weights: each item is regressed on the items nearest to it."""
+"""`fit_neighbors`, and the model that scores by sums of item-to-item weights."""
 
-import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,25 +7,19 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fastlrann.data.interactions import InteractionsLike, as_interactions
-from fastlrann.data.pairs import Pairs, starts_of
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.seen import Seen
-from fastlrann.models.base import Model, check_array
-from fastlrann.models.storage import pair_arrays, stored_pairs
+from fastlrann.models.base import Model
+from fastlrann.models.links import default_l2, fit_links, folded_links, stored_links
+from fastlrann.models.storage import pair_arrays
 from fastlrann.ranking.scorers import Scorer, SumScorer
 from fastlrann.runtime.checks import positive, whole
-from fastlrann.runtime.dispatch import kernels
-from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
-from fastlrann.runtime.threads import Crew, slices, thread_count
+from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import require_positives
-from fastlrann.training.recipe import rounded
-from fastlrann.training.settings import Settings, option
-from fastlrann.training.state import State
+from fastlrann.training.settings import Choice, Settings, crossed, multiples, option
+from fastlrann.training.state import State, StoredSettings
 
 MAX_NEIGHBORS = 2048
-_LONGEST_HISTORY = 1024  # a longer one is dealt into several, since its cost grows as its square
-_TRIANGLE_BYTES = 2**31  # of regressions that are held at once
-_WORK_PER_TASK = 2**24  # steps between two chances for Ctrl-C
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +32,10 @@ class NeighborSettings(Settings):
         if self.l2 is not None:
             positive("l2", self.l2)
 
+    @classmethod
+    def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
+        return crossed(neighbors=[50, 100, 200], l2=multiples(usual["l2"], 0.3, 1, 3, 10))
+
 
 class Neighbors(Model):
     """Scores an item by the sum of the weights that lead to it from the user's positives."""
@@ -48,8 +45,7 @@ class Neighbors(Model):
     def adopt(self, state: State) -> None:
         super().adopt(state)
         NeighborSettings(neighbors=state.settings["neighbors"], l2=float(state.settings["l2"]))
-        self._weights = stored_pairs(state.arrays, "weights", items := len(self.item_ids), items)
-        check_array("weights", state.arrays["weights.values"], (len(self._weights),), (np.float32,))
+        self._weights = stored_links(state.arrays, len(self.item_ids))
 
     @property
     def weights(self) -> sparse.csr_matrix:
@@ -71,13 +67,8 @@ class Neighbors(Model):
         threads = thread_count(threads)
         new = Seen.of_positives(self.seen.widened(as_interactions(data)), threads)
         seen, learning = self.seen.folded(new, self.seen.popularity == 0)
-        weights = self._weights.enlarged((len(seen.items),) * 2)
-        if learning.any():
-            fresh = _fit_weights(
-                seen.positives, self.state.settings["neighbors"], self.state.settings["l2"], threads
-            )
-            old, own = (learning[each.users()] | learning[each.items] for each in (weights, fresh))
-            weights = weights.where(~old).union(fresh.where(own))
+        neighbors, l2 = self.state.settings["neighbors"], self.state.settings["l2"]
+        weights = folded_links(self._weights, seen.positives, learning, neighbors, l2, threads)
         return self.from_state(
             replace(self.state, seen=seen, arrays=pair_arrays("weights", weights))
         )
@@ -114,101 +105,7 @@ def fit_neighbors(
     """
     settings, threads = NeighborSettings(neighbors=neighbors, l2=l2), thread_count(threads)
     seen = require_positives(Seen.of_positives(as_interactions(data), threads))
-    ridge = _default_l2(seen.positives) if settings.l2 is None else float(settings.l2)
-    weights = _fit_weights(seen.positives, int(settings.neighbors), ridge, threads)
+    ridge = default_l2(seen.positives) if settings.l2 is None else float(settings.l2)
+    weights = fit_links(seen.positives, int(settings.neighbors), ridge, threads)
     stored = {"neighbors": int(settings.neighbors), "l2": ridge}
     return Neighbors.from_state(State(seen, pair_arrays("weights", weights), stored))
-
-
-def _default_l2(liked: Pairs) -> float:
-    """Few users give few equations for many weights, which then need a stronger ridge."""
-    users, items = liked.active_shape()
-    return rounded(45 * float(np.clip(items / users, 1, 50)) ** 0.5)
-
-
-def _fit_weights(liked: Pairs, neighbors: int, l2: float, threads: int) -> Pairs:
-    """Find each item's nearest, gather their co-occurrences into a triangle, and solve it."""
-    counts = liked.item_counts()
-    by_rank = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
-    size, k = len(by_rank), max(1, min(neighbors, len(by_rank) - 1))
-    triangle = k * (k + 1) // 2
-    at_once = min(size, _TRIANGLE_BYTES // (4 * triangle))
-    require_memory(
-        4 * triangle * at_once + 32 * (len(liked) + size * k) + 8 * threads * (size + k * k),
-        f"Finding {k:,} neighbors for each of {size:,} items",
-        f"Lower neighbors. {RAW_IDS_REMEDY}",
-    )
-    rows = _GramRows(liked, by_rank, threads)
-    nearest = np.empty((size, k), np.int32)
-    weights = np.empty((size, k), np.float32)
-    triangles = np.empty((at_once, triangle), np.float32)
-
-    def find(part: slice) -> None:
-        rows.kernel.nearest(part.start, nearest[part], weights[part], *rows.scratch())
-
-    def solve(batch: slice) -> None:
-        own, solved = nearest[batch], weights[batch]
-        places = np.arange(own.size, dtype=np.int32).reshape(own.shape)
-        uses = _listed(own, places, size).transposed()  # where each item stands among these lists
-        arrays = uses.starts, uses.filled_values(), own, triangles
-
-        def gather(part: slice) -> None:
-            rows.kernel.gather(part.start, part.stop, *arrays, *rows.scratch())
-
-        def regress(part: slice) -> None:
-            kernels.regress(own[part], triangles[part], solved[part], l2)
-
-        crew.map(gather, rows.tasks(k * uses.counts()))
-        crew.map(regress, slices(len(own), max(1, min(256, 8 * _WORK_PER_TASK // k**3))))
-
-    with Crew(threads) as crew:
-        crew.map(find, rows.tasks(np.full(size, 100 * k)))
-        for batch in slices(size, at_once):
-            solve(batch)
-    triangles.resize(0, refcheck=False)  # to make room for the result
-    by_target = _listed(nearest, weights, size).take(rows.rank_of)
-    return replace(by_target, items=by_rank[by_target.items], width=liked.width).transposed()
-
-
-def _listed(nearest: np.ndarray, values: np.ndarray, size: int) -> Pairs:
-    found = nearest >= 0
-    return Pairs(starts_of(found.sum(axis=1)), nearest[found], values[found], size)
-
-
-class _GramRows:
-    """The weighted co-occurrences of the items in `by_rank`, which the kernel makes row by row."""
-
-    def __init__(self, liked: Pairs, by_rank: np.ndarray, threads: int) -> None:
-        lengths, size = liked.counts(), len(by_rank)
-        self.rank_of = rank_of = np.full(liked.width, -1, np.int32)
-        rank_of[by_rank] = np.arange(size)
-        # A long history is dealt like cards into several hands, each of which counts as a user.
-        hands = -(-lengths // _LONGEST_HISTORY)
-        owners = np.repeat(starts_of(hands)[:-1].astype(np.int32), lengths)
-        for user in np.flatnonzero(hands > 1):
-            owners[liked.starts[user] : liked.starts[user + 1]] += (
-                np.arange(lengths[user]) % hands[user]
-            )
-        items_of = Pairs.pattern(owners, rank_of[liked.items], (int(hands.sum()), size), threads)
-        users_of = items_of.transposed()
-        weights = (np.repeat(lengths, hands) / lengths[lengths > 0].mean()) ** -0.5
-        scales = (users_of.counts() + 5.0) ** -0.65
-        self._work = users_of.counts() * float(np.sum(items_of.counts() ** 2) / len(liked))
-        self.kernel = kernels.Cooccurrences(
-            items_of.starts, items_of.items, users_of.starts, users_of.items,
-            weights.astype(np.float32), scales.astype(np.float32), self._work.astype(np.float32),
-        )  # fmt: skip
-        self._local = threading.local()
-
-    def tasks(self, extra_work: np.ndarray) -> list[slice]:
-        """Ranges of items of about equal work."""
-        task_of = np.cumsum(self._work + extra_work) // _WORK_PER_TASK
-        firsts = np.unique(task_of, return_index=True)[1]
-        return [slice(*span) for span in zip(firsts, [*firsts[1:], len(self._work)], strict=True)]
-
-    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        """This thread's row of zeros, and room to list its entries."""
-        if not hasattr(self._local, "arrays"):
-            size = len(self._work) + 32
-            self._local.arrays = np.zeros(size, np.float32), np.empty(size, np.int32)
-        return self._local.arrays

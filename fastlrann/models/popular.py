@@ -10,13 +10,14 @@ import numpy as np
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.seen import Seen
 from fastlrann.data.times import Span, as_span
+from fastlrann.evaluation.validation import telling_times
 from fastlrann.models.base import Model, check_array
 from fastlrann.ranking.scorers import Scorer, shared_scores
 from fastlrann.runtime.checks import number, positive
 from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import require_positives
-from fastlrann.training.settings import Settings, option
-from fastlrann.training.state import State
+from fastlrann.training.settings import Choice, Settings, crossed, multiples, option
+from fastlrann.training.state import State, StoredSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,13 @@ class PopularSettings(Settings):
     def __post_init__(self) -> None:
         if self.half_life is not None:
             as_span("half_life", self.half_life, np.empty(0))
+
+    @classmethod
+    def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
+        if (times := telling_times(data)) is None:
+            return []
+        span = float(np.ptp(times))
+        return crossed(half_life=multiples(span, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1))
 
 
 class Popular(Model):

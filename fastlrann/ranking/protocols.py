@@ -19,6 +19,10 @@ class Recommender(Protocol):
     def scorer(self) -> Scorer:
         """The scores that lists are ranked by."""
 
+    @property
+    def excludes_seen(self) -> bool:
+        """Whether lists leave out the training data by default."""
+
     def score_rows(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
         """The scores of pairs, in the model's full precision."""
 

@@ -3,6 +3,8 @@
 import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
+from typing import Self
 
 import numpy as np
 
@@ -72,15 +74,24 @@ class DotScorer(Scorer):
     def batch_size(self) -> int:
         return 6 * max(1, min(16, 2**30 // max(1, self._arrays[2].size)))  # six share a panel
 
-    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: Targets | None) -> None:
+    def feed(
+        self,
+        ranker: "kernels.Ranker",
+        users: np.ndarray,
+        targets: Targets | None,
+        extra: np.ndarray | None = None,
+    ) -> None:
+        """`extra` has a row for each user, which is added to their scores."""
         if targets:
-            targets.attach(ranker, self.pairs(users[targets.owners], targets.items))
+            scores = self.pairs(users[targets.owners], targets.items)
+            added = 0 if extra is None else extra[targets.owners, targets.items]
+            targets.attach(ranker, scores + added)
         with self._packing:
             # A sketch of the items repays its making once lone users keep coming, if the items
             # do not fit in a core's own cache.
             self._lone_users += len(users) == 1
             self._products.pack(self._lone_users > 4 and self._arrays[2].nbytes > 2**19)
-        ranker.scan(self._products, users)
+        ranker.scan(self._products, users, extra)
 
 
 def shared_scores(scores: np.ndarray, users: int) -> Scorer:
@@ -108,36 +119,31 @@ class RowScorer(Scorer):
         ranker.take(scores.ravel(), np.arange(len(users) + 1, dtype=np.int64) * self.items)
 
 
-class SumScorer(RowScorer):
-    """A user's scores are `bias` plus the `rows` that they have `chosen`, times their scale."""
+class SparseScorer(RowScorer):
+    """For models whose cheapest way to a few of a user's scores is to make them all."""
 
-    def __init__(
-        self,
-        chosen: Pairs,
-        rows: Pairs,
-        bias: np.ndarray,
-        scales: np.ndarray | None = None,
-        subset: np.ndarray | None = None,
-    ) -> None:
-        self._chosen, self._rows, self._scales, self._subset = chosen, rows, scales, subset
-        self._bias = np.asarray(bias, np.float32)
-        self.items = len(bias if subset is None else subset)
+    def __init__(self, width: int) -> None:
+        self.items = self._width = width
+        self._subset: np.ndarray | None = None
+
+    @abstractmethod
+    def whole_rows(self, users: np.ndarray) -> np.ndarray:
+        """As `rows`, but of all items even where the scorer is restricted."""
 
     def running(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def batch_size(self) -> int:
-        return max(1, min(128, 2**18 // len(self._bias)))
+        return max(1, min(128, 2**18 // self._width))
 
-    def restricted(self, subset: np.ndarray) -> "SumScorer":
-        return SumScorer(self._chosen, self._rows, self._bias, self._scales, subset)
+    def restricted(self, subset: np.ndarray) -> Self:
+        narrow = copy(self)
+        vars(narrow).update(items=len(subset), _subset=subset)
+        return narrow
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        chosen, rows = self._chosen, self._rows
-        matrix = rows.starts, rows.items, rows.filled_values()
-        scores = kernels.sum_rows(users, chosen.starts, chosen.items, *matrix, self._bias)
-        scores = scores if self._subset is None else scores.take(self._subset, axis=1)
-        return scores if self._scales is None else scores * self._scales[users, None]
+        scores = self.whole_rows(users)
+        return scores if self._subset is None else scores.take(self._subset, axis=1)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         scores, order = np.empty(len(users), np.float32), np.argsort(users, kind="stable")
@@ -148,3 +154,39 @@ class SumScorer(RowScorer):
             places = order[span]
             scores[places] = self.rows(distinct[part])[owners[span] - part.start, items[places]]
         return scores
+
+
+class SumScorer(SparseScorer):
+    """A user's scores are `bias` plus the `rows` that they have `chosen`, times their scale."""
+
+    def __init__(
+        self, chosen: Pairs, rows: Pairs, bias: np.ndarray, scales: np.ndarray | None = None
+    ) -> None:
+        super().__init__(len(bias))
+        self._chosen, self._rows, self._scales = chosen, rows, scales
+        self._bias = np.asarray(bias, np.float32)
+
+    def whole_rows(self, users: np.ndarray) -> np.ndarray:
+        chosen, rows = self._chosen, self._rows
+        matrix = rows.starts, rows.items, rows.filled_values()
+        scores = kernels.sum_rows(users, chosen.starts, chosen.items, *matrix, self._bias)
+        return scores if self._scales is None else scores * self._scales[users, None]
+
+
+class MixedScorer(Scorer):
+    """Dot products plus sparse scores, which the ranker adds while each tile is hot."""
+
+    def __init__(self, dense: DotScorer, sparse: SparseScorer) -> None:
+        self._dense, self._sparse, self.items = dense, sparse, dense.items
+
+    def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._dense.pairs(users, items) + self._sparse.pairs(users, items)
+
+    def restricted(self, subset: np.ndarray) -> "MixedScorer":
+        return MixedScorer(self._dense.restricted(subset), self._sparse.restricted(subset))
+
+    def batch_size(self) -> int:
+        return min(self._dense.batch_size(), 6 * max(4, self._sparse.batch_size() // 6))
+
+    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: Targets | None) -> None:
+        self._dense.feed(ranker, users, targets, self._sparse.rows(users))

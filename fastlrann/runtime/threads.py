@@ -4,8 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from itertools import pairwise
 from typing import Self, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 
 from fastlrann.runtime.cgroups import core_limits
@@ -104,3 +106,9 @@ def parallel_map(
 
 def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def even_slices(work: np.ndarray, size: float) -> list[slice]:
+    """Ranges of rows that hold about `size` of this work each."""
+    firsts = np.flatnonzero(np.diff(np.cumsum(work) // size, prepend=-1)).tolist()
+    return [slice(*span) for span in pairwise([*firsts, len(work)])]

@@ -47,7 +47,9 @@ class Splits:
         part[pool[last_overall(shuffled(len(pool), SPLIT_SEED), 0.2)]] = TEST
         rest = np.flatnonzero(part == TRAIN)
         part[rest[last_overall(shuffled(len(rest), SPLIT_SEED + 1), 0.125)]] = VALIDATION
-        pairs = Interactions(data.users, data.items, data.merged, Meaning(data.kind))
+        pairs = Interactions(
+            data.users, data.items, data.merged, Meaning(data.kind), randomly_split=True
+        )
         return cls(pairs, liked, part)
 
     @staticmethod

@@ -32,12 +32,13 @@ class Trainer(Protocol):
 
 @dataclass(frozen=True)
 class Watch(Generic[M]):
-    """How the caller watches a fit. `fit_bpr` describes each field."""
+    """How the caller watches a fit. `fit_bpr` describes each field but `tick`."""
 
     validation: InteractionsLike | None = None
     patience: int | None = None
     callback: Callback[M] | None = None
     progress: bool | None = False
+    tick: Callable[[float], None] = lambda share: None  # told each epoch's share of the work
 
     def __post_init__(self) -> None:
         if self.patience is not None:
@@ -84,6 +85,7 @@ def train(
                         best, best_epoch, best_score = state, epoch, score
                 answer = watch.callback and watch.callback(epoch, model)
             advance(1, f"loss {record['loss']:.4g}")
+            watch.tick(1 / epochs)
             # Only True stops the fit, not whatever a logger happens to return.
             stopped = answer is True or answer is np.True_
             impatient = watch.patience and epoch - best_epoch >= watch.patience

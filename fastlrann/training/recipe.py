@@ -6,10 +6,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.runtime.checks import one_of, positive, whole
 from fastlrann.runtime.limits import MAX_NEGATIVES, MAX_P
-from fastlrann.training.settings import Examples, Settings, option, set_checked
+from fastlrann.training.settings import (
+    Choice,
+    Examples,
+    Settings,
+    crossed,
+    multiples,
+    option,
+    rounded,
+    set_checked,
+)
 from fastlrann.training.state import StoredSettings
 
 LOSSES = ("log-sigmoid", "sigmoid", "bce")
@@ -121,7 +131,7 @@ class Recipe:
 @dataclass(frozen=True, kw_only=True)
 class GradientSettings(Settings):
     recipe: str = "default"
-    p: int | None = option(None, int, "number of factors (default: 32)")
+    p: int | None = option(None, int, "number of factors")
     epochs: int | None = option(None, int, "passes over the data")
     lr: float | None = option(None, float, "learning rate")
     l2: float | None = option(None, float, "strength of the L2 penalty")
@@ -133,6 +143,11 @@ class GradientSettings(Settings):
         if not isinstance(self.weights, str | bool | None):
             raise TypeError(f"weights must be true, false or 'linear', not {self.weights!r}")
         self.filled(Defaults(1, 1, 0, 1, 1), DEFAULT_P if self.p is None else self.p, 0)
+
+    @classmethod
+    def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
+        ridges = multiples(usual["l2"], 0.4, 0.65, 1, 1.5, 2.3) if usual["l2"] else [0, 1e-6, 1e-5]
+        return crossed(p=[usual["p"] * times for times in (1, 2, 4)], l2=ridges)
 
     @property
     def method(self) -> Method:
@@ -171,7 +186,3 @@ def scaled_l2(small_data_l2: float, trained: Pairs) -> float:
     degree = max(24, size / np.sqrt(users * items))
     share = np.clip((size / 30_000) ** -0.2 * (degree / 25) ** -0.15, 0.12, 1)
     return rounded(small_data_l2 * share)
-
-
-def rounded(setting: float) -> float:
-    return float(f"{setting:.2g}")

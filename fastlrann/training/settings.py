@@ -1,11 +1,16 @@
 """The base of every fit's settings. The grid and the command line read their fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import product
 from typing import Literal, TypeVar
+
+from fastlrann.data.interactions import Interactions
+from fastlrann.training.state import StoredSettings
 
 T = TypeVar("T")
 Examples = Literal["positives", "labels", "values"]
+Choice = dict[str, object]  # some settings, by name
 
 
 def option(default: T, parse: Callable[[str], object], meaning: str) -> T:
@@ -21,10 +26,32 @@ class Settings:
     def names(cls) -> list[str]:
         return [setting.name for setting in fields(cls)]
 
+    @classmethod
+    def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
+        """What `tune` tries when it is given no lists, around the `usual` settings for the data."""
+        return []
+
+    def chosen(self) -> set[str]:
+        """The names of the settings that are not at their defaults."""
+        return {each.name for each in fields(self) if getattr(self, each.name) != each.default}
+
     @property
     def learns_from(self) -> Examples:
         """Whether the fit wants what was liked, labels of +1 and -1, or the values themselves."""
         return "positives"
+
+
+def crossed(**lists: Sequence[object]) -> list[Choice]:
+    """Every combination of these lists."""
+    return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+
+
+def multiples(usual: float, *factors: float) -> list[float]:
+    return [rounded(usual * factor) for factor in factors]
+
+
+def rounded(setting: float) -> float:
+    return float(f"{setting:.2g}")
 
 
 def set_checked(frozen: object, **values: object) -> None:

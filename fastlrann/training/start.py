@@ -52,7 +52,7 @@ def _normal(rng: np.random.Generator, shape: tuple[int, int], deviation: float) 
     return deviation * rng.standard_normal(shape, np.float32)
 
 
-def _uniform(rng: np.random.Generator, shape: tuple[int, int], deviation: float) -> np.ndarray:
+def uniform_rows(rng: np.random.Generator, shape: tuple[int, int], deviation: float) -> np.ndarray:
     """Four values from each random word. Normal draws would take a fifth of a small fit."""
     size = shape[0] * shape[1]
     steps = rng.bit_generator.random_raw(size // 4 + 1).view(np.int16)[:size]
@@ -93,7 +93,7 @@ def starting_tables(
         side, part = task
         rows = np.flatnonzero(tables[side].active[part]) + part.start
         noise = np.random.default_rng([recipe.seed, side, part.start])
-        draw, deviation = (_normal, 1 / recipe.p) if plain else (_uniform, deviations[side])
+        draw, deviation = (_normal, 1 / recipe.p) if plain else (uniform_rows, deviations[side])
         tables[side].rows[rows, : recipe.p] = draw(noise, (len(rows), recipe.p), deviation)
 
     size = max(1, 2**18 // recipe.p)

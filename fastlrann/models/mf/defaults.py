@@ -9,9 +9,9 @@ from fastlrann.training.recipe import (
     TEMPERATURE,
     Defaults,
     Recipe,
-    rounded,
     scaled_l2,
 )
+from fastlrann.training.settings import rounded
 
 START_DEVIATIONS = 0.02, 0.1  # of users and items; a light user never loses the noise of a start
 SHUFFLE_EVERY = 4  # epochs, where negatives are uniform

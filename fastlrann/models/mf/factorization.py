@@ -12,9 +12,11 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.defaults import default_settings
+from fastlrann.models.mf.members import MAX_MEMBERS, joined, member_recipes, parted
 from fastlrann.models.mf.trainer import FactorTrainer
 from fastlrann.models.mf.wrapped import folded_arrays
 from fastlrann.runtime.blas import serial_blas
+from fastlrann.runtime.checks import whole
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.fold import plan_fold
 from fastlrann.training.loop import train
@@ -75,7 +77,11 @@ class Factorization(FactorModel):
 
     def adopt(self, state: State) -> None:
         super().adopt(state)
-        if self._has_recipe and Recipe.from_settings(state.settings).p != self.p:
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        shared = self.p % whole("members", self.state.settings.get("members", 1), 1, MAX_MEMBERS)
+        if self._has_recipe and (Recipe.from_settings(self.state.settings).p != self.p or shared):
             raise ValueError("the settings and the factors disagree about p")
 
     @property
@@ -86,6 +92,8 @@ class Factorization(FactorModel):
         threads, data = thread_count(threads), as_interactions(data)
         if not self._has_recipe:
             return self.from_state(self._folded_by_least_squares(data))
+        if self.state.settings.get("members", 1) > 1:
+            return self._folded_by_member(data, threads)
         own = Recipe.from_settings(self.state.settings)
         recipe = self._folding_recipe(own)
         fold = plan_fold(self.seen, ~self.has_evidence, data, recipe)
@@ -99,6 +107,21 @@ class Factorization(FactorModel):
             for name in ("item_factors", "item_bias"):
                 arrays[name][fold.free_items] = estimates[name][fold.free_items]
         return self.from_state(replace(self.state, seen=fold.seen, arrays=arrays))
+
+    def _folded_by_member(self, data: Interactions, threads: int) -> Self:
+        own, count = Recipe.from_settings(self.state.settings), self.state.settings["members"]
+        recipes = member_recipes(replace(own, p=self.p // count), count)
+        members = [
+            self.from_state(replace(state, settings=recipe.settings()))
+            for state, recipe in zip(parted(self, count), recipes, strict=True)
+        ]
+        folded = [member.fold_in(data, threads=threads) for member in members]
+        state = joined([member.state for member in folded])
+        for name, array in state.arrays.items():  # joining rounds, so unmoved rows are put back
+            old, new = members[0].state.arrays[name], folded[0].state.arrays[name]
+            stayed = np.flatnonzero((old == new[: len(old)]).reshape(len(old), -1).all(axis=1))
+            array[stayed] = self.state.arrays[name][stayed]
+        return self.from_state(replace(self.state, seen=state.seen, arrays=state.arrays))
 
     def _folding_recipe(self, own: Recipe) -> Recipe:
         """The fit's own SGD, or the default one in the place of Adam."""

@@ -1,15 +1,20 @@
 """`fit_bpr` and `fit_bce`."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.seen import Seen
 from fastlrann.evaluation.held_out import validation_set
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.defaults import default_settings
 from fastlrann.models.mf.factorization import Factorization
+from fastlrann.models.mf.members import MAX_MEMBERS, Members, member_recipes, parted
 from fastlrann.models.mf.shrinkage import factor_share
 from fastlrann.models.mf.trainer import FactorTrainer
-from fastlrann.runtime.checks import as_seed
+from fastlrann.runtime.checks import as_seed, whole
+from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.examples import (
     Weights,
@@ -18,13 +23,20 @@ from fastlrann.training.examples import (
     weighted,
 )
 from fastlrann.training.loop import Callback, Watch, train
-from fastlrann.training.recipe import GradientSettings, named_loss
+from fastlrann.training.recipe import DEFAULT_P, GradientSettings, named_loss
+from fastlrann.training.settings import option
 from fastlrann.training.start import resolve_p
 
 
 @dataclass(frozen=True, kw_only=True)
 class BprSettings(GradientSettings):
     loss: str | None = None
+    members: int = option(1, int, "independent fits to average, which share the p factors")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if whole("members", self.members, 1, MAX_MEMBERS) > 1 and (self.p or 0) % self.members:
+            raise ValueError(f"p={self.p} cannot be shared equally by {self.members} members")
 
     @property
     def objective(self) -> str:
@@ -49,6 +61,7 @@ def fit_bpr(
     negatives: int | None = None,
     batch_size: int | None = None,
     loss: str | None = None,
+    members: int = 1,
     weights: Weights = None,
     init: FactorModel | None = None,
     validation: InteractionsLike | None = None,
@@ -81,7 +94,7 @@ def fit_bpr(
     data : Interactions, long frame, sparse matrix or 2-D array
         Users as rows. A value above 0 is a positive.
     p : int
-        The number of factors: 32, or that of `init`.
+        The number of factors: 32 for each member, or that of `init`.
     recipe : {"default", "paper"}
         "paper" is the study's: dense Adam on the batch mean of 1 - sigmoid(s_ui - s_uj), negatives
         that are not checked against the positives, and `l2` as Adam's weight decay on all
@@ -97,6 +110,9 @@ def fit_bpr(
         Samples whose gradients are taken at the same point. SGD sums them, and Adam averages them.
     loss : {"log-sigmoid", "sigmoid"}
         The default recipe's loss or the paper's.
+    members : int
+        Average this many independent fits of `p / members` factors each. On large sparse data that
+        ranks better than one wide fit.
     weights : True, "linear" or array
         Weigh each sample's loss by log(1 + value), by its value, or by one number an interaction.
         Weights are scaled to a mean of 1.
@@ -122,7 +138,7 @@ def fit_bpr(
     """
     settings = BprSettings(
         recipe=recipe, p=p, epochs=epochs, lr=lr, l2=l2, negatives=negatives,
-        batch_size=batch_size, weights=named_weights(weights), loss=loss,
+        batch_size=batch_size, weights=named_weights(weights), loss=loss, members=members,
     )  # fmt: skip
     watch = Watch(validation, patience, callback, progress)
     return _fit(data, settings, weights, init, watch, as_seed(seed), thread_count(threads))
@@ -189,8 +205,26 @@ def _fit(
     seed: int,
     threads: int,
 ) -> Factorization:
-    p, loss = resolve_p(settings.p, init), settings.objective
     seen = gradient_examples(data, settings, weights, init, threads)
+    untouched = init is None and settings.chosen() <= {"p", "epochs", "members"}
+    return fit_factors(seen, settings, init, watch, seed, threads, shrinks=untouched)
+
+
+def fit_factors(
+    seen: Seen,
+    settings: GradientSettings,
+    init: FactorModel | None,
+    watch: Watch[Factorization],
+    seed: int,
+    threads: int,
+    *,
+    shrinks: bool = False,
+) -> Factorization:
+    """With `shrinks`, a fit of thin data mixes its scores with popularity."""
+    members = int(settings.members) if isinstance(settings, BprSettings) else 1
+    p = resolve_p(DEFAULT_P * members if settings.p is None and init is None else settings.p, init)
+    replace(settings, p=p)  # checks that the members can share it
+    p, loss = p // members, settings.objective
     if fixed := settings.method.fixed_defaults:
         defaults = fixed(loss, False)
     else:
@@ -198,11 +232,22 @@ def _fit(
         defaults = default_settings(loss, p, seen.trained, settings.negatives, epochs)
     recipe = settings.filled(defaults, p, seed)
     held_out = validation_set(Factorization, seen, watch.validation, "ndcg")
-    with Crew(threads) as crew:
-        examples = weighted(seen.trained, recipe.weights)
-        untouched = init is None and settings == type(settings)(
-            p=settings.p, epochs=settings.epochs
+    examples = weighted(seen.trained, recipe.weights)
+    starts: Sequence[FactorModel | None] = [init] * members
+    if members > 1:
+        require_memory(
+            members * (20 * (p + 16) * sum(seen.shape) + 16 * len(examples)),
+            f"Fitting {members} members at p={p * members}",
+            f"Lower p or members. {RAW_IDS_REMEDY}",
         )
-        share = factor_share(seen, examples, recipe, crew) if untouched else 1.0
-        trainer = FactorTrainer(seen, examples, recipe, init, crew, share=share)
+        if init is not None:
+            starts = [Factorization.from_state(state) for state in parted(init, members)]
+    with ExitStack() as stack:
+        # A helper lingers with its own member between epochs, so each member needs its own.
+        crews = [stack.enter_context(Crew(threads)) for _ in range(members)]
+        share = factor_share(seen, examples, recipe, crews[0]) if shrinks else 1.0
+        trainer = Members([
+            FactorTrainer(seen, examples, own, start, crew, share=share)
+            for own, start, crew in zip(member_recipes(recipe, members), starts, crews, strict=True)
+        ])  # fmt: skip
         return train(trainer, recipe.epochs, Factorization.from_state, watch, held_out, threads)

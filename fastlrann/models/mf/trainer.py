@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
-from fastlrann.models.factors import row_lengths
+from fastlrann.models.factors import last_place
 from fastlrann.models.mf import defaults
 from fastlrann.ranking.protocols import HasFactors
 from fastlrann.runtime.dispatch import kernels
@@ -124,10 +124,7 @@ class FactorTrainer:
         )
         unknown = self.items.unknown
         if unknown.any():
-            # Below any other item's score, whoever the user is.
-            reach = row_lengths(users).max() * row_lengths(items)
-            with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
-                item_bias[unknown] = (item_bias - reach)[~unknown].min() - 1
+            item_bias[unknown] = last_place(users, items[~unknown], item_bias[~unknown])
         arrays = {"user_factors": users, "item_factors": items, "item_bias": item_bias}
         arrays["user_bias"] = self.users.bias.copy()
         return shrunk(State(self.seen, arrays, self.recipe.settings()), self.share)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
-from fastlrann.models.base import LARGEST_PARAMETER
+from fastlrann.models.factors import last_place
 from fastlrann.ranking.protocols import HasFactors
 
 _PEERS = 200
@@ -41,8 +41,7 @@ def folded_arrays(
         items[rows], item_bias[rows] = side.estimate(liked.transposed().take(rows))
     # An item that came with no positives ranks last.
     unknown = ~free_items & (np.arange(len(items)) >= len(model.item_factors))
-    reach = np.linalg.norm(users, axis=1).max() * np.linalg.norm(items, axis=1)
-    item_bias[unknown] = max((item_bias - reach).min() - 1, -LARGEST_PARAMETER / 2)
+    item_bias[unknown] = last_place(users, items, item_bias)
     return {
         "user_factors": users,
         "item_factors": items,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.evaluation.held_out import validation_set
 from fastlrann.models.factors import FactorModel
@@ -33,7 +33,9 @@ from fastlrann.training.recipe import (
     named_loss,
     scaled_l2,
 )
+from fastlrann.training.settings import Choice, crossed, multiples
 from fastlrann.training.start import resolve_p, starting_tables
+from fastlrann.training.state import StoredSettings
 
 START_DEVIATIONS = 0.1, 0.1
 
@@ -52,6 +54,10 @@ class MlpSettings(GradientSettings):
     @property
     def objective(self) -> str:
         return named_loss(self.loss, self.method, LOSSES)
+
+    @classmethod
+    def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
+        return crossed(lr=multiples(usual["lr"], 0.5, 1, 2), l2=multiples(usual["l2"], 0.3, 1, 3))
 
     def architecture(self, p: int) -> Architecture:
         return architecture(p, self.inputs, self.layers, self.activation)

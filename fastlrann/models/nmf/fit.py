@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.evaluation.held_out import validation_set
@@ -15,15 +15,16 @@ from fastlrann.runtime.checks import as_seed, one_of, positive, whole
 from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.loop import Callback, Watch, train
-from fastlrann.training.settings import Examples, Settings, option
+from fastlrann.training.settings import Choice, Examples, Settings, crossed, multiples, option
 from fastlrann.training.start import continued, resolve_p
+from fastlrann.training.state import StoredSettings
 
 _CELLS_PER_THREAD = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class NmfSettings(Settings):
-    p: int | None = option(None, int, "number of factors (default: 32)")
+    p: int | None = option(None, int, "number of factors")
     epochs: int = option(200, int, "passes over the data")
     l2: float | None = option(None, float, "strength of the L2 penalty")
     tol: float = 1e-5
@@ -37,6 +38,10 @@ class NmfSettings(Settings):
         positive("tol", self.tol, or_zero=True)
         one_of("init", self.init, ("nndsvd", "random"))
         one_of("absent", self.absent or "zero", ("missing", "zero"))
+
+    @classmethod
+    def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
+        return crossed(p=[4, 8, 32], l2=multiples(usual["l2"], 0.5, 1, 2))
 
     @property
     def learns_from(self) -> Examples:

@@ -10,7 +10,7 @@ from fastlrann.models.nmf.half_step import Ridge
 from fastlrann.models.nmf.predictions import dots
 from fastlrann.models.nmf.trainer import AlternatingTrainer
 from fastlrann.runtime.threads import Crew
-from fastlrann.training.recipe import rounded
+from fastlrann.training.settings import rounded
 
 _FOLDS, _ENOUGH_CELLS = 8, 300  # held out in all, if the folds allow
 _STEP, _WEAKEST, _STRONGEST = 2.0, -12, 5  # the strengths tried, as powers of the step

@@ -1,0 +1,142 @@
+"""`fastlrann fit`."""
+
+import re
+import warnings
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+import fastlrann as fl
+from fastlrann.cli.arguments import MODEL_OPTIONS
+from fastlrann.cli.inputs import (
+    Rule,
+    check_output,
+    chosen_rule,
+    describe,
+    positives,
+    read_data,
+    say,
+    threshold_of,
+    usual_rule,
+)
+from fastlrann.data.values import NUMBER
+from fastlrann.evaluation.validation import telling_times
+from fastlrann.io.writing import TABLE_SUFFIXES
+from fastlrann.models.kinds import KINDS
+from fastlrann.training.recipe import BCE_NEGATIVES
+
+
+def fit(arguments: Namespace) -> None:
+    check_output(arguments.out, arguments.file)
+    if (suffix := Path(arguments.out).suffix).lower() in TABLE_SUFFIXES:
+        raise ValueError(f"a model is not a {suffix} file; give --out a name such as shop.model")
+    given = vars(arguments)
+    options = {name: given[name] for name in MODEL_OPTIONS if given[name] is not None}
+    name = arguments.model or _kind_with(options)
+    kind = KINDS[name]
+    stray = [option for option in options if option not in kind.settings.names()]
+    examples = kind.settings(**{n: v for n, v in options.items() if n not in stray}).learns_from
+    if stray := stray + ["liked"] * (examples == "values" and arguments.liked is not None):
+        raise ValueError(f"--{stray[0].replace('_', '-')} does not apply to --model {name}")
+    shared = {n: given[n] for n in ("seed", "threads", "exclude_seen") if given[n] is not None}
+    options |= kind.taken(**shared)
+    if examples == "labels":
+        options.setdefault("negatives", BCE_NEGATIVES)  # so that positives alone will do
+    data = read_data(arguments, arguments.file)
+    describe(data)
+    rule = chosen_rule(arguments, usual_rule(data))
+    if examples == "values":
+        say(f"Fitting all {len(data):,} values")
+    else:
+        positives(data, rule)
+    # These let `evaluate` and `recommend` go on as the fit began.
+    notes = {"liked": rule} | ({} if arguments.exclude_seen is None else {"exclude_seen": False})
+
+    def fitted(part: fl.Interactions) -> fl.Model:
+        if name == "auto" and rule is None and part.kind == "rating":
+            part = part.liked(1e-30)  # all above 0, or it would choose among them itself
+        return kind.fit(_training(part, rule, examples), **options).with_notes(**notes)
+
+    if arguments.holdout is not None:
+        _measure(fitted, *_held_out(data, arguments.holdout, arguments.seed or 0), rule)
+        say("Fitting again on all the data")
+    model = fitted(data)
+    if isinstance(model, fl.Blend):
+        say(_parts_text(model))
+    model.save(arguments.out)
+    say(f"Saved {model!r} to {arguments.out}")
+
+
+def _kind_with(options: dict[str, object]) -> str:
+    """The blend, unless these are the settings of another kind."""
+    for name in ("auto", *KINDS):
+        if options.keys() <= set(KINDS[name].settings.names()):
+            if name != "auto":
+                say(f"Fitting --model {name}, the first kind that has these settings")
+            return name
+    return "auto"
+
+
+def _liked(data: fl.Interactions, rule: Rule) -> fl.Interactions:
+    return data if rule is None else data.liked(threshold_of(rule))
+
+
+def _training(data: fl.Interactions, rule: Rule, examples: str) -> fl.Interactions:
+    """The data in the form that the kind learns from."""
+    if examples == "values":
+        return data
+    liked = _liked(data, rule)
+    has_dislikes = examples == "labels" and len(liked) < len(data)
+    return data.binarize(threshold_of(rule)) if has_dislikes else liked
+
+
+def _held_out(
+    data: fl.Interactions, holdout: str, seed: int
+) -> tuple[fl.Interactions, fl.Interactions]:
+    """A number below 1 is a share, and anything else is the time at which the test data begins."""
+    if NUMBER.fullmatch(holdout) and float(holdout) < 1:
+        by_time = telling_times(data) is not None
+        train, test = data.split(float(holdout), by="time" if by_time else "random", seed=seed)
+        which = "the latest" if by_time else "a random"
+    else:
+        try:
+            train, test = data.split(at=holdout)
+        except ValueError as error:
+            cause = re.sub(r"^at |\bat=", "--holdout ", str(error))
+            raise ValueError(f"{cause}. A share must be below 1") from None
+        which = "the latest"
+    say(f"Holding out {which} {len(test.events):,} of {len(data.events):,} rows")
+    return train, test
+
+
+def _measure(
+    fitted: Callable[[fl.Interactions], fl.Model],
+    train: fl.Interactions,
+    test: fl.Interactions,
+    rule: Rule,
+) -> None:
+    """Print the model's figures beside popularity's, for the users and items that it can know."""
+    train = train.filter()
+    model, rows = fitted(train), {}
+    for name, rival in (("model", model), ("popularity", fl.fit_popular(_liked(train, rule)))):
+        with warnings.catch_warnings(action="ignore"):  # the line below says what they would
+            report = fl.evaluate(rival, _liked(test, rule), exclude_seen=model.excludes_seen)
+        rows[name] = {metric: report[metric] for metric in ("ndcg", "recall", "hit", "coverage")}
+    left_out = f"{report.unknown:,} pairs with a new user or item"
+    left_out += f", and {report.leaked:,} repeats (see --include-seen)" * (
+        model.excludes_seen and report.leaked > 0
+    )
+    say(f"Lists of {report.k} for {len(report.per_user):,} users, leaving out {left_out}:")
+    print(pd.DataFrame(rows).T.to_string(float_format="{:.4f}".format), flush=True)
+
+
+def _parts_text(model: fl.Blend) -> str:
+    settings = model.state.settings
+    if settings["validation"] is None:
+        return "The data is too small to validate on, so the signals have their usual weights"
+    table = model.parts.to_string(index=False, float_format="{:.3f}".format)
+    how = "the latest events" if settings["validation"] == "time" else "random pairs"
+    figure = settings["validation_ndcg"]
+    return f"Validated on {how}, where the blend's NDCG@10 is {figure:.3f}:\n{table}"

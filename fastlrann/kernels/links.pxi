@@ -1,0 +1,98 @@
+# What a blend makes of the item-to-item links that lead from a user's history to each item.
+
+cdef struct Cell:
+    float total    # of the links
+    float squares  # of the positive ones, which the strongest few decide
+
+
+cdef struct LinkWeights:
+    float total, total_by_item, strongest, strongest_by_item
+
+
+cdef inline float cell_score(Cell cell, LinkWeights w, float tilt) noexcept nogil:
+    """Both terms are roots, since each further link tells less than the one before."""
+    cdef float knee = 0.0625  # the root is straight for totals below its square
+    cdef float root = copysignf(sqrtf(fabsf(cell.total) + knee * knee) - knee, cell.total)
+    return ((w.total + w.total_by_item * tilt) * root
+            + (w.strongest + w.strongest_by_item * tilt) * sqrtf(cell.squares))
+
+
+@cython.final
+cdef class Links:
+    """A sparse items-by-items matrix, and each item's tilt. Threads may share it."""
+
+    cdef const int64_t[::1] starts
+    cdef const int32_t[::1] targets
+    cdef const float[::1] values, tilts
+
+    def __init__(self, const int64_t[::1] starts, const int32_t[::1] targets,
+                 const float[::1] values, const float[::1] tilts):
+        self.starts, self.targets, self.values, self.tilts = starts, targets, values, tilts
+
+    def add_scores(self, const int32_t[::1] users, const int64_t[::1] starts,
+                   const int32_t[::1] chosen, const float[::1] strengths,
+                   const float[:, ::1] weights, float[:, ::1] scratch, float[:, ::1] out):
+        """Add to a row of `out` for each user. `scratch` holds two zeros for each item.
+
+        A user has `chosen` items, each of some strength, and a row of `weights` as in LinkWeights.
+        """
+        cdef Py_ssize_t n, first, end
+        with nogil:
+            for n in range(users.shape[0]):
+                first, end = starts[users[n]], starts[users[n] + 1]
+                if first < end:
+                    self.add_user(&chosen[first], &strengths[first], end - first,
+                                  (<const LinkWeights*>&weights[users[n], 0])[0],
+                                  <Cell*>&scratch[0, 0], &out[n, 0])
+
+    cdef void add_user(self, const int32_t* chosen, const float* strengths, Py_ssize_t count,
+                       LinkWeights weights, Cell* cells, float* scores) noexcept nogil:
+        cdef Py_ssize_t n, at, item, links = 0, items = self.tilts.shape[0]
+        cdef const int64_t* starts = &self.starts[0]
+        cdef const float* tilts = &self.tilts[0]
+        cdef float value, strength
+        if not self.targets.shape[0]:
+            return
+        cdef const int32_t* targets = &self.targets[0]
+        cdef const float* values = &self.values[0]
+        for n in range(count):
+            at, strength = starts[chosen[min(n + 2, count - 1)]], strengths[n]
+            prefetch_row(values + at, 2 * LINE)
+            prefetch_row(<const float*>targets + at, 2 * LINE)
+            links += starts[chosen[n] + 1] - starts[chosen[n]]
+            for at in range(starts[chosen[n]], starts[chosen[n] + 1]):
+                value, item = strength * values[at], targets[at]
+                cells[item].total += value
+                cells[item].squares += value * (value + fabsf(value))
+        if 8 * links > items:
+            for item in range(items):
+                scores[item] += cell_score(cells[item], weights, tilts[item])
+            memset(cells, 0, items * sizeof(Cell))
+            return
+        for n in range(count):  # few items were reached, so follow the links again
+            for at in range(starts[chosen[n]], starts[chosen[n] + 1]):
+                item = targets[at]
+                scores[item] += cell_score(cells[item], weights, tilts[item])
+                cells[item] = Cell(0, 0)
+
+
+def later_counts(const int64_t[::1] starts, const float[::1] ages, Py_ssize_t most):
+    """Return, for each pair, how many of its user's pairs are younger, and at most `most`."""
+    counts = np.empty(ages.shape[0], np.float32)
+    cdef float[::1] out = counts
+    cdef Entry[::1] heap = np.empty(most, ENTRY)
+    cdef Py_ssize_t user, at, n
+    with nogil:
+        for user in range(starts.shape[0] - 1):
+            for n in range(most):
+                heap[n] = Entry(-INFINITY, -1)
+            for at in range(starts[user], starts[user + 1]):
+                if -ages[at] > heap[0].score:
+                    replace_worst(&heap[0], most, Entry(-ages[at], 0))
+            for at in range(starts[user], starts[user + 1]):
+                out[at] = most
+                if -ages[at] >= heap[0].score:
+                    out[at] = 0
+                    for n in range(most):
+                        out[at] += heap[n].score > -ages[at]
+    return counts

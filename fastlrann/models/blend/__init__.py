@@ -1,0 +1,1 @@
+"""The blend of signals that `fastlrann.fit` returns."""
