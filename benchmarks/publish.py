@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from benchmarks import OURS
+from benchmarks.classics import CLASSICS
 
 ROOT = Path(__file__).parent.parent
 LATEST, PAGE = ROOT / ".benchmarks/latest.json", ROOT / "docs/performance.md"
@@ -104,6 +105,53 @@ def speed(results):
     )
 
 
+def classics(results):
+    rows, leads = [], {"random": [], "time": []}
+    for task, entries in grouped([r for r in results if "task" in r], "task").items():
+        sides = {entry["side"]: entry for entry in entries}
+        if (ours := sides.pop(OURS, None)) and sides:
+            [theirs] = sides.values()
+            lead = ours["quality"] / max((best := theirs["classics"]).values())
+            leads["random" if task.endswith("random") else "time"].append(lead)
+            rows.append([
+                task,
+                *(f"{best[name]:.3f}" if name in best else "" for name in CLASSICS),
+                f"{ours['quality']:.3f}",
+                f"**{lead:.2f}**",
+                duration(ours["time"]),
+                f"{theirs['time'] / ours['time']:.1f}",
+            ])  # fmt: skip
+    for how, target in (("random", 1.1), ("time", 1.12)):
+        if leads[how]:
+            mean = np.exp(np.log(leads[how]).mean())
+            cell = f"**{mean:.3f}**; target {against(target, mean)}"
+            rows.append([f"Geometric mean, {how}", *[""] * (len(CLASSICS) + 1), cell, "", ""])
+    return table(["NDCG@10", *CLASSICS, "`fl.fit`", "Lead", "Our time", "ALS's over ours"], rows)
+
+
+def record(results):
+    rows = [
+        ["`fl.fit(effort=4)`", *map(figure, r["figures"].values()), duration(r["time"])]
+        for r in results
+        if r.get("table") == "record"
+    ]
+    return table(["Gowalla", "Recall@20", "NDCG@20", "Time"], rows)
+
+
+def tuning(results):
+    rows = [
+        [
+            r["contest"],
+            *(figure(r[name]) for name in ("default", "quality", "hindsight")),
+            f"**{r['quality'] / r['hindsight']:.3f}**",
+            duration(r["time"]),
+        ]
+        for r in results
+        if r.get("table") == "tuning"
+    ]
+    return table(["NDCG@10 of `fit_bpr`", "Default", "Tuned", "Hindsight", "Share", "Time"], rows)
+
+
 def reading(results):
     rows = []
     own = [result for result in results if result.get("table") == "reading"]
@@ -170,11 +218,11 @@ def scale(results):
 
 def growth(results):
     rows = [
-        [size, duration(time), f"{peak / 1e9:.2f} GB"]
+        [size, duration(time), f"{peak / 1e9:.2f} GB", f"{extra:.0f}"]
         for result in results
-        for size, (time, peak) in result.get("sizes", {}).items()
+        for size, (time, peak, extra) in result.get("sizes", {}).items()
     ]
-    return table(["Interactions", "`fit_neighbors`", "Peak memory"], rows)
+    return table(["Call and events", "Time", "Peak memory", "Bytes an event"], rows)
 
 
 def threads(results):
@@ -252,7 +300,19 @@ def updated(old, new):
 
 def main():
     results, page = run(sys.argv[1:]), PAGE.read_text()
-    for section in (speed, reading, defaults, networks, scale, growth, threads, seeds):
+    for section in (
+        speed,
+        classics,
+        record,
+        tuning,
+        reading,
+        defaults,
+        networks,
+        scale,
+        growth,
+        threads,
+        seeds,
+    ):
         found = re.search(rf"(?s)(?<=<!-- {section.__name__} -->\n).*?(?=<!-- end -->)", page)
         new = section(results) + "\n"
         new = updated(found[0], new) if sys.argv[1:] else new

@@ -98,8 +98,8 @@ def assert_same_model(one, other):
     pd.testing.assert_frame_equal(one.recommend().to_frame(), other.recommend().to_frame())
 
 
-def python(code, *arguments, **options):
+def python(code, *arguments, timeout=300, **options):
     command = [sys.executable, "-c", code, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -10,7 +10,8 @@ from fastlrann.data.events import Events, ones
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
 
-SHARE = 0.1
+LATEST_SHARE = 0.1
+_RANDOM_FOLDS = 5
 _FEWEST_RETURNING = 5  # users on both sides of a cut in time; with fewer, the cut is random
 _ENOUGH_USERS = 1000  # with fewer, small data is cut again
 _SMALL = 300_000  # events
@@ -45,7 +46,7 @@ def telling_times(data: Interactions) -> np.ndarray | None:
 def validation_cuts(
     data: Interactions, exclude_seen: bool, seed: int, most_users: int
 ) -> Iterator[Cut]:
-    """Hold out the latest tenth where there are times, and otherwise a random tenth.
+    """Hold out the latest tenth where there are times, and otherwise a random fifth.
 
     A cut asks about `most_users` at most. On small data, more cuts follow while users are few.
     """
@@ -67,7 +68,7 @@ def validation_cuts(
 
 def _earlier_and_earlier(data: Interactions) -> Iterator[tuple[Interactions, Interactions]]:
     while telling_times(data) is not None:
-        data, held = data.split(SHARE, by="time")
+        data, held = data.split(LATEST_SHARE, by="time")
         yield data, held
 
 
@@ -75,11 +76,11 @@ def _random(
     data: Interactions, exclude_seen: bool, rng: np.random.Generator
 ) -> Iterator[tuple[Interactions, Interactions]]:
     if exclude_seen or data.kind != "count":
-        if len(data) >= 1 / SHARE:
-            yield from data.folds(round(1 / SHARE), seed=int(rng.integers(2**32)))
+        if len(data) >= 2 * _RANDOM_FOLDS:
+            yield from data.folds(_RANDOM_FOLDS, seed=int(rng.integers(2**32)))
         return
     while True:  # hold out single purchases, so that a pair can be on both sides
-        held = rng.binomial(data.values.clip(0, 2**31).round().astype(np.int64), SHARE)
+        held = rng.binomial(data.values.clip(0, 2**31).round().astype(np.int64), 1 / _RANDOM_FOLDS)
         left = data.with_values(data.values - held.astype(data.values.dtype))
         yield left.select(left.values > 0), data.select(held > 0)
 

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ _TRIANGLE_BYTES = 2**31  # of regressions that are held at once
 _WORK_PER_TASK = 2**24  # steps between two chances for Ctrl-C
 
 
+class Ridge(NamedTuple):
+    """Each item's regression. `dropout` adds to a neighbour's penalty in step with its count."""
+
+    neighbors: int
+    l2: float
+    dropout: float = 0.0
+
+
 def stored_links(arrays: dict[str, np.ndarray], items: int) -> Pairs:
     links = stored_pairs(arrays, "weights", items, items)
     check_array("weights", arrays["weights.values"], (len(links),), (np.float32,))
@@ -25,13 +34,13 @@ def stored_links(arrays: dict[str, np.ndarray], items: int) -> Pairs:
 
 
 def folded_links(
-    links: Pairs, liked: Pairs, learning: np.ndarray, neighbors: int, l2: float, threads: int
+    links: Pairs, liked: Pairs, learning: np.ndarray, ridge: Ridge, threads: int
 ) -> Pairs:
     """The links with those to and from the `learning` items fitted anew."""
     links = links.enlarged((liked.width,) * 2)
     if not learning.any():
         return links
-    fresh = fit_links(liked, neighbors, l2, threads)
+    fresh = fit_links(liked, ridge, threads)
     old, own = (learning[each.users()] | learning[each.items] for each in (links, fresh))
     return links.where(~old).union(fresh.where(own))
 
@@ -42,12 +51,12 @@ def default_l2(liked: Pairs) -> float:
     return rounded(45 * float(np.clip(items / users, 1, 50)) ** 0.5)
 
 
-def fit_links(liked: Pairs, neighbors: int, l2: float, threads: int) -> Pairs:
+def fit_links(liked: Pairs, ridge: Ridge, threads: int) -> Pairs:
     """Find each item's nearest, gather their co-occurrences into a triangle, and solve it."""
     counts = liked.item_counts()
     by_rank = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
-    size, k = len(by_rank), max(1, min(neighbors, len(by_rank) - 1))
-    triangle = k * (k + 1) // 2
+    size, k = len(by_rank), max(1, min(ridge.neighbors, len(by_rank) - 1))
+    triangle, diagonal = k * (k + 1) // 2, np.cumsum(np.arange(1, k + 1)) - 1
     at_once = min(size, _TRIANGLE_BYTES // (4 * triangle))
     require_memory(
         4 * triangle * at_once + 32 * (len(liked) + size * k) + 8 * threads * (size + k * k),
@@ -72,7 +81,8 @@ def fit_links(liked: Pairs, neighbors: int, l2: float, threads: int) -> Pairs:
             rows.kernel.gather(part.start, part.stop, *arrays, *rows.scratch())
 
         def regress(part: slice) -> None:
-            kernels.regress(own[part], triangles[part], solved[part], l2)
+            triangles[part, diagonal] *= 1 + ridge.dropout
+            kernels.regress(own[part], triangles[part], solved[part], ridge.l2)
 
         crew.map(gather, rows.tasks(k * uses.counts()))
         crew.map(regress, slices(len(own), max(1, min(256, 8 * _WORK_PER_TASK // k**3))))

@@ -10,7 +10,7 @@ from scipy import sparse
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.seen import Seen
 from fastlrann.models.base import Model
-from fastlrann.models.links import default_l2, fit_links, folded_links, stored_links
+from fastlrann.models.links import Ridge, default_l2, fit_links, folded_links, stored_links
 from fastlrann.models.storage import pair_arrays
 from fastlrann.ranking.scorers import Scorer, SumScorer
 from fastlrann.runtime.checks import positive, whole
@@ -67,8 +67,8 @@ class Neighbors(Model):
         threads = thread_count(threads)
         new = Seen.of_positives(self.seen.widened(as_interactions(data)), threads)
         seen, learning = self.seen.folded(new, self.seen.popularity == 0)
-        neighbors, l2 = self.state.settings["neighbors"], self.state.settings["l2"]
-        weights = folded_links(self._weights, seen.positives, learning, neighbors, l2, threads)
+        ridge = Ridge(self.state.settings["neighbors"], self.state.settings["l2"])
+        weights = folded_links(self._weights, seen.positives, learning, ridge, threads)
         return self.from_state(
             replace(self.state, seen=seen, arrays=pair_arrays("weights", weights))
         )
@@ -106,6 +106,6 @@ def fit_neighbors(
     settings, threads = NeighborSettings(neighbors=neighbors, l2=l2), thread_count(threads)
     seen = require_positives(Seen.of_positives(as_interactions(data), threads))
     ridge = default_l2(seen.positives) if settings.l2 is None else float(settings.l2)
-    weights = fit_links(seen.positives, int(settings.neighbors), ridge, threads)
+    weights = fit_links(seen.positives, Ridge(int(settings.neighbors), ridge), threads)
     stored = {"neighbors": int(settings.neighbors), "l2": ridge}
     return Neighbors.from_state(State(seen, pair_arrays("weights", weights), stored))

@@ -48,8 +48,8 @@ def tune(
     fit : one of the `fit_*` functions
     data : what `fit` takes
     validation : held-out data, optional
-        By default, a tenth of `data` is cut off as `fastlrann.fit` does it: the latest tenth where
-        there are times.
+        By default, it is cut from `data` as `fastlrann.fit` does it: the latest tenth where there
+        are times, and otherwise a random fifth.
     exclude_seen : bool
         False compares lists that may repeat what a user has, and makes that the model's default.
     seed, threads, progress

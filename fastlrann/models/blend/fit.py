@@ -50,8 +50,8 @@ def fit(
 ) -> Blend:
     """Fit the best lists that we can, with nothing to tune.
 
-    It fits several signals without a tenth of the data, which is the latest tenth where there are
-    times. It learns their weights on that tenth, drops those that do not help, and fits the rest
+    It fits several signals without some of the data, which is the latest where there are
+    times. It learns their weights on that part, drops those that do not help, and fits the rest
     again on all the data. `model.parts` shows what it found.
 
     Parameters

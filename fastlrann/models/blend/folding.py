@@ -7,7 +7,7 @@ from fastlrann.data.seen import Seen
 from fastlrann.models.als.folding import folded_rows
 from fastlrann.models.blend.history import Arrays
 from fastlrann.models.blend.learning import als_confidence
-from fastlrann.models.links import folded_links
+from fastlrann.models.links import Ridge, folded_links
 from fastlrann.models.mf.factorization import Factorization
 from fastlrann.models.mf.wrapped import folded_arrays
 from fastlrann.models.storage import pair_arrays
@@ -23,8 +23,7 @@ def folded_signals(
     arrays, settings, liked = old.arrays, old.settings, seen.positives
     new: Arrays = {}
     if links is not None:
-        own = settings["neighbors"]
-        links = folded_links(links, liked, free[1], own["neighbors"], own["l2"], threads)
+        links = folded_links(links, liked, free[1], Ridge(**settings["neighbors"]), threads)
         new |= pair_arrays("weights", links)
     with serial_blas(), Crew(threads) as crew:
         if "als" in settings["weights"]:

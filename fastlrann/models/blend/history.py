@@ -11,7 +11,7 @@ from fastlrann.data.events import Events
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.kinds import Meaning
 from fastlrann.data.pairs import Pairs
-from fastlrann.evaluation.validation import SHARE
+from fastlrann.evaluation.validation import LATEST_SHARE
 
 TREND_HALF_LIVES = (0.03, 0.2, 1.2)
 REPEAT_HALF_LIVES = (np.inf, 0.3, 3.0)
@@ -26,7 +26,7 @@ class Clock:
     @classmethod
     def of(cls, times: np.ndarray) -> "Clock":
         """The times must differ. A few that lie far in the future count as now."""
-        start, end = np.quantile(times, [1 - SHARE, 0.999], method="lower")
+        start, end = np.quantile(times, [1 - LATEST_SHARE, 0.999], method="lower")
         if start == end:
             distinct = np.unique(times)
             place = max(1, int(np.searchsorted(distinct, end)))

@@ -19,7 +19,6 @@ from fastlrann.training.loop import Watch
 from fastlrann.training.state import StoredSettings
 
 Tick = Callable[[float], None]  # is told each share of a signal's work as it gets done
-NEIGHBORS = 50
 
 
 def signal_settings(liked: Pairs, effort: float, seed: int) -> StoredSettings:
@@ -35,7 +34,7 @@ def signal_settings(liked: Pairs, effort: float, seed: int) -> StoredSettings:
     return {
         "bpr": {"p": p, "members": members, "epochs": epochs, "seed": seed},
         "als": als,
-        "neighbors": {"neighbors": NEIGHBORS, "l2": 0.7 * links.default_l2(liked)},
+        "neighbors": {"neighbors": 50, "l2": links.default_l2(liked) / 2, "dropout": 0.4},
     }
 
 
@@ -66,7 +65,7 @@ def _als(seen: Seen, own: StoredSettings, threads: int, tick: Tick) -> Arrays:
 
 
 def _neighbors(seen: Seen, own: StoredSettings, threads: int, tick: Tick) -> Arrays:
-    weights = links.fit_links(seen.positives, own["neighbors"], own["l2"], threads)
+    weights = links.fit_links(seen.positives, links.Ridge(**own), threads)
     tick(1)
     return pair_arrays("weights", weights)
 
