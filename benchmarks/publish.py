@@ -58,7 +58,7 @@ def figure(quality):
 
 
 def against(target, ratio):
-    return f"{target}{' (missed)' * (ratio < target)}" if target else ""
+    return f"{target}{' (missed)' * bool(ratio < target)}" if target else ""
 
 
 def table(header, rows):

@@ -17,11 +17,23 @@ class Numbering:
     def cells(self) -> tuple[ndarray, ndarray]: ...
 
 class Products:
-    def __init__(
-        self, users: ndarray, user_bias: ndarray, items: ndarray, item_bias: ndarray
-    ) -> None: ...
+    def __init__(self, items: ndarray, item_bias: ndarray) -> None: ...
     def pack(self, sketch: bool) -> None: ...
-    def score(self, users: ndarray, items: ndarray) -> ndarray: ...
+    def score(self, factors: ndarray, bias: ndarray, users: ndarray, items: ndarray) -> ndarray: ...
+    def rows(self, factors: ndarray, bias: ndarray, users: ndarray) -> ndarray: ...
+
+class Caps:
+    def __init__(
+        self,
+        item_starts: ndarray,
+        groups: ndarray,
+        group_starts: ndarray,
+        members: ndarray,
+        most: ndarray,
+    ) -> None: ...
+    def best(
+        self, rows: ndarray, starts: ndarray, hidden: ndarray, hidden_rows: ndarray, lists: ndarray
+    ) -> None: ...
 
 class Schedule:
     pool: ArrayLike
@@ -87,7 +99,14 @@ class Learner:
 class Ranker:
     def __init__(self, heaps: ndarray, starts: ndarray, hidden: ndarray, rows: ndarray) -> None: ...
     def count(self, starts: ndarray, scores: ndarray, counts: ndarray, deep: bool) -> None: ...
-    def scan(self, products: Products, users: ndarray, extra: ndarray | None) -> None: ...
+    def scan(
+        self,
+        products: Products,
+        factors: ndarray,
+        bias: ndarray,
+        users: ndarray,
+        extra: ndarray | None,
+    ) -> None: ...
     def take(self, scores: ndarray, starts: ndarray) -> None: ...
     def finish(self) -> None: ...
 
@@ -104,7 +123,7 @@ class Cooccurrences:
     ) -> None: ...
     def nearest(
         self,
-        first: int,
+        items: ndarray,
         neighbors: ndarray,
         shared: ndarray,
         row: ndarray,
@@ -124,15 +143,15 @@ class Cooccurrences:
 
 class Links:
     def __init__(
-        self, starts: ndarray, targets: ndarray, values: ndarray, tilts: ndarray
+        self, starts: ndarray, targets: ndarray, values: ndarray, weights: ndarray, tilts: ndarray
     ) -> None: ...
     def add_scores(
         self,
         users: ndarray,
         starts: ndarray,
         chosen: ndarray,
-        strengths: ndarray,
-        weights: ndarray,
+        strengths: ndarray | None,
+        user_tilts: ndarray,
         scratch: ndarray,
         out: ndarray,
     ) -> None: ...
@@ -157,3 +176,12 @@ def solve_rows(
     steps: int,
 ) -> float: ...
 def later_counts(starts: ndarray, ages: ndarray, most: int) -> ndarray: ...
+def transform_rows(rows: ndarray, matrix: ndarray) -> ndarray: ...
+def estimate_rows(
+    starts: ndarray,
+    entries: ndarray,
+    other: ndarray,
+    whiten: ndarray,
+    gram: ndarray,
+    lines: ndarray,
+) -> ndarray: ...

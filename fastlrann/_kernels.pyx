@@ -2,11 +2,12 @@
 
 cimport cython
 from cython cimport floating
-from libc.math cimport INFINITY, copysignf, exp, fabs, fabsf, floor, pow, sqrt, sqrtf
+from libc.math cimport INFINITY, copysignf, exp, fabs, fabsf, floor, log2, pow, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from functools import lru_cache
+from math import prod
 
 import numpy as np
 
@@ -24,6 +25,8 @@ include "kernels/learner.pxi"
 include "kernels/products.pxi"
 include "kernels/sketch.pxi"
 include "kernels/ranker.pxi"
+include "kernels/rules.pxi"
 include "kernels/neighbors.pxi"
 include "kernels/links.pxi"
 include "kernels/als.pxi"
+include "kernels/baskets.pxi"

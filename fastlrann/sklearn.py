@@ -1,21 +1,17 @@
-"""Order-constrained NMF as a scikit-learn transformer. Needs the `sklearn` extra."""
+"""Order-constrained NMF as a scikit-learn transformer."""
 
 from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlrann.data.matrices import Matrix
 from fastlrann.models.nmf.constraints import AtLeast, Constraints, constraint_list
 from fastlrann.models.nmf.fit import fit_nmf
-
-try:
-    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-    from sklearn.utils import Tags, check_array, check_random_state
-    from sklearn.utils.validation import check_is_fitted, validate_data
-except ImportError as error:
-    raise ImportError('fastlrann.sklearn needs scikit-learn: pip install ".[sklearn]"') from error
 
 Samples: TypeAlias = Matrix | pd.DataFrame
 

@@ -12,7 +12,7 @@ from zoo import all_scores, assert_same_model, pair_set, shop
 import fastlrann as fl
 from fastlrann.models.blend.history import Clock
 from fastlrann.models.blend.regression import Choices
-from fastlrann.models.blend.scoring import SIGNALS
+from fastlrann.models.blend.terms import SIGNALS
 
 
 @cache
@@ -37,6 +37,7 @@ def with_every_term(data):
         model = fl.fit(data, exclude_seen=False, effort=0.25)
     rng = np.random.default_rng(0)
     weights = {term: rng.normal(size=3).tolist() for terms in SIGNALS.values() for term in terms}
+    weights = {term: weights[term] for term in model.settings["weights"]}
     weights["bpr"][2] = weights["als"][2] = 0
     return model.with_notes(weights=weights)
 

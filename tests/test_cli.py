@@ -8,6 +8,7 @@ from zoo import assert_same_model, pair_set, shop
 
 import fastlrann as fl
 from fastlrann.cli import main
+from fastlrann.cli.commands import COMMANDS
 
 
 @pytest.fixture
@@ -66,6 +67,17 @@ def test_a_holdout_is_measured_beside_popularity_and_then_trained_on(run, holdou
     assert run("recommend m").out != run("recommend m --exclude-seen").out
 
 
+@pytest.mark.parametrize("kind", ["auto", "bce", "nmf"])
+@pytest.mark.parametrize("rule", ["", "--all"])
+def test_fold_in_reads_a_batch_as_the_fit_read_its_file(run, tmp_path, kind, rule):
+    (tmp_path / "day.csv").write_text("user,item,rating\nnew,1000,5\nnew,1007,1\n")
+    run(f"fit train.csv --out m --model {kind} {rule}")
+    assert "1 new users and 0 new items" in run("fold-in m day.csv --out m").err
+    expected = 2 if rule or kind == "nmf" else 1
+    assert fl.load("m").seen.positives.counts()[-1] == expected
+    assert f"{len(fl.load('m').user_ids)} users" in run("info m").out
+
+
 def test_counts_are_not_taken_for_stars(run, tmp_path):
     (tmp_path / "plays.tsv").write_text("1\t1\t1\n1\t2\t5\n2\t1\t1\n2\t3\t2\n")
     assert "4 of 4" in run("fit plays.tsv --out m").err
@@ -104,6 +116,11 @@ def test_formulas_stay_text_in_csv_and_exact_in_parquet(run):
         ("fit train.csv --out m2 --model popular --half-life 7D", 1, "--half-life needs a time"),
         ("fit train.csv --out m2 --holdout 2024-01-01", 1, "--holdout needs a time"),
         ("fit train.csv", 2, "--out"),
+        ("fold-in m --out m", 1, "a file of events, or --items"),
+        ("fold-in m test.csv --out test.csv", 1, "would overwrite"),
+        ("recommend m --max-per shelf=2", 1, "no item table; give one to the fit with --items"),
+        ("recommend m --candidates 5", 1, "--unknown-items ignore"),
+        ("explain m --user u1 --item 5", 1, "unknown item id 5"),
         ("recommend train.csv", 1, "not a fastlrann model"),
         ("recommend m --users ghost", 1, "--unknown popular"),
         ("recommend m --exclude x", 1, "ids are integers"),
@@ -116,7 +133,7 @@ def test_errors_take_one_line(run, line, status, message):
     assert out == "" and "Traceback" not in err and message in err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("command", ["fit", "recommend", "evaluate", "grid"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(run, command):
     assert f"example: fastlrann {command}" in run(f"{command} --help").out
 

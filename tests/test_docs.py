@@ -1,5 +1,6 @@
 import doctest
 import inspect
+import os
 import re
 import shlex
 from pathlib import Path
@@ -57,3 +58,20 @@ def test_the_examples_in_the_docstrings_run(name, thing, tmp_path, monkeypatch):
     assert not any(doctest.DocTestRunner().run(test).failed for test in tests)
     if inspect.isfunction(thing):
         assert tests[0].examples
+
+
+def test_the_dask_example_sends_the_model_to_each_worker_once(tmp_path):
+    from distributed import Client
+
+    def noting_the_copy(model, users, path):
+        write_lists(model, users, path)
+        (tmp_path / str(os.getpid())).mkdir(exist_ok=True)
+        (tmp_path / str(os.getpid()) / vars(model).setdefault("copy", path.name)).touch()
+
+    exec(blocks(ROOT / "docs/scaling.md", "python")[0], example := {})
+    write_lists, example["write_lists"] = example["write_lists"], noting_the_copy
+    model = fl.fit_als(fl.datasets.synthetic(300, 500, 5000))
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        example["score_everyone"](client, model, tmp_path / "lists")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "lists"), model.recommend().to_frame())
+    assert [len(list(worker.iterdir())) for worker in tmp_path.glob("[0-9]*")] == [1, 1]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from zoo import all_scores, assert_same_model
 
 import fastlrann as fl
-from fastlrann.models import neighbors
+from fastlrann.models import links
 
 
 def check_against_dense(model, matrix, k, l2, longest=np.inf):
@@ -36,7 +36,7 @@ def check_against_dense(model, matrix, k, l2, longest=np.inf):
 
 @given(st.integers(0, 999), st.integers(1, 70), st.sampled_from([2, 50]), st.sampled_from([4, 999]))
 def test_neighbors_equal_the_dense_regressions(variant, monkeypatch, seed, k, l2, longest):
-    monkeypatch.setattr(neighbors, "_LONGEST_HISTORY", longest)
+    monkeypatch.setattr(links, "_LONGEST_HISTORY", longest)
     rng = np.random.default_rng(seed)
     matrix = (
         rng.random((rng.integers(1, 40), items := rng.integers(1, 80))) < rng.random(items) ** 2
@@ -48,8 +48,8 @@ def test_neighbors_equal_the_dense_regressions(variant, monkeypatch, seed, k, l2
 def test_a_long_tail_in_several_batches(variant, monkeypatch):
     matrix = fl.datasets.synthetic(900, 1500, 5000).to_csr().toarray() > 0
     whole = fl.fit_neighbors(matrix, 6, l2=3)
-    monkeypatch.setattr(neighbors, "_TRIANGLE_BYTES", 20_000)
-    monkeypatch.setattr(neighbors, "_WORK_PER_TASK", 5000)
+    monkeypatch.setattr(links, "_TRIANGLE_BYTES", 20_000)
+    monkeypatch.setattr(links, "_WORK_PER_TASK", 5000)
     assert_same_model(fl.fit_neighbors(matrix, 6, l2=3, threads=3), whole)
     check_against_dense(whole, matrix, 6, 3)
 

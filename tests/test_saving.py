@@ -1,4 +1,5 @@
 import json
+import mmap
 import os
 from pathlib import Path
 
@@ -159,3 +160,27 @@ def test_damaged_arrays_of_the_other_kinds_are_refused(ratings, tmp_path, name, 
     np.savez(path, **members)
     with pytest.raises(ValueError, match="damaged"):
         fl.load(path)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a mapped file cannot be replaced there")
+def test_a_mapped_model_shares_the_file_and_outlives_its_replacement(ratings, tmp_path):
+    (model := FITS["bpr"](ratings)).save(path := tmp_path / "model")
+    mapped = fl.load(path, mmap=True)
+    for array in (mapped.scorer.user_factors, mapped.item_factors, mapped.seen.trained.items):
+        assert array.ctypes.data % 64 == 0
+        while isinstance(array, np.ndarray):
+            array = array.base
+        assert isinstance(array, mmap.mmap)
+    FITS["popular"](ratings).save(path)
+    assert_same_model(mapped, model)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        fl.load(path, mmap=True)
+
+
+@pytest.mark.parametrize("name", ["factorization", "network", "nmf"])
+def test_a_file_of_an_earlier_release_can_be_mapped(name):
+    path = Path(__file__).parent / "fixtures" / f"{name}-v1.model"
+    assert_same_model(fl.load(path, mmap=True), fl.load(path))

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from functools import partial
 from importlib import metadata
-from typing import NoReturn
+from typing import NoReturn, TypedDict
 
 from fastlrann.data.events import REPEATS
 from fastlrann.data.kinds import KINDS as VALUE_KINDS
@@ -18,6 +18,7 @@ READ_OPTIONS = (
     *(*ROLES, "event_weights", "kind", "repeats", "unrated", "ids", "layout", "sheet", "encoding"),
     *("sep", "header", "quotes", "decimal", "dayfirst"),
 )
+_IDS: "_IdsOption" = {"nargs": "+", "action": "extend", "metavar": "ID"}
 OWN_MEAN = "mean"
 MODEL_OPTIONS = {
     setting.name: setting.metadata
@@ -25,6 +26,12 @@ MODEL_OPTIONS = {
     for setting in fields(kind.settings)
     if setting.metadata
 }
+
+
+class _IdsOption(TypedDict):
+    nargs: str
+    action: str
+    metavar: str
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,6 +46,20 @@ def build_parser() -> argparse.ArgumentParser:
     for name, add, summary, example in (
         ("fit", _fit, "train a model on a file, and save it", "orders.csv --out shop.model"),
         ("recommend", _recommend, "list each user's best items", "shop.model --users 17 42 -k 5"),
+        (
+            "similar",
+            _similar,
+            "list the items that are most like others",
+            "shop.model --items 85123A",
+        ),
+        (
+            "explain",
+            _explain,
+            "show what led to a recommendation",
+            "shop.model --user 17 --item 85123A",
+        ),
+        ("fold-in", _fold_in, "bring a model up to date", "shop.model today.csv --out shop.model"),
+        ("info", _model, "describe a saved model", "shop.model"),
         ("evaluate", _evaluate, "measure a model on held-out interactions", "shop.model later.csv"),
         ("grid", _grid, "compare models over a grid of settings", "--data orders.csv --preset mf"),
     ):
@@ -54,6 +75,7 @@ def build_parser() -> argparse.ArgumentParser:
 def _fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="CSV, JSON Lines, Excel, Parquet and more")
     parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
+    _item_table(parser)
     parser.add_argument(
         "--holdout", metavar="SHARE|DATE",
         help="first measure the model on the latest events, or without times on a random share",
@@ -79,26 +101,92 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
-def _recommend(parser: argparse.ArgumentParser) -> None:
+def _model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by fit")
-    add_ids = partial(parser.add_argument, nargs="+", action="extend", metavar="ID")
-    add_ids("--users", "--user", help="default: all")
-    parser.add_argument("-k", "--k", type=int, default=10, help="items for each user (default: 10)")
-    add_ids("--candidates", help="choose among these items only")
-    add_ids("--exclude", help="never offer these items")
+
+
+def _item_table(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--items", metavar="FILE", help="a table with one row for each item")
+
+
+def _lists(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-k", "--k", type=int, default=10, help="length of the lists (default: 10)")
+    parser.add_argument("--candidates", **_IDS, help="choose among these items only")
+    parser.add_argument("--exclude", **_IDS, help="never offer these items")
+    parser.add_argument(
+        "--unknown-items", choices=("error", "ignore"), default="error",
+        help="what becomes of a candidate that the model lacks (default: error)",
+    )  # fmt: skip
+    parser.add_argument(
+        "--columns",
+        nargs="*",
+        metavar="NAME",
+        help="of the item table, to show (default: the title)",
+    )
+    _output(parser)
+    _threads(parser)
+
+
+def _rules(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-per", type=cap, nargs="+", action="extend", default=[], metavar="COLUMN=N",
+        help="at most N items of a list may share a value of this column",
+    )  # fmt: skip
+    parser.add_argument("--novelty", type=float, default=0, help="favour rare items; 0.3 is mild")
+
+
+def cap(text: str) -> tuple[str, int]:
+    column, _, most = text.rpartition("=")
+    return column, int(most)
+
+
+def _similar(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    parser.add_argument("--items", "--item", **_IDS, help="default: all")
+    _lists(parser)
+
+
+def _explain(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    parser.add_argument("--user", metavar="ID", required=True, help="who was offered the item")
+    parser.add_argument("--item", metavar="ID", required=True, help="the item to explain")
+    _output(parser)
+
+
+def _fold_in(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", help="events that the model has not seen"
+    )
+    parser.add_argument(
+        "--out", metavar="MODEL", required=True, help="where to save; it may be the model itself"
+    )
+    _item_table(parser)
+    _positives(parser, "by default, the rule that fit used applies", "whatever fit used")
+    _threads(parser)
+    _reading(parser)
+
+
+def _recommend(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    who = parser.add_mutually_exclusive_group()
+    who.add_argument("--users", "--user", **_IDS, help="default: all")
+    who.add_argument(
+        "--basket", nargs="*", action="extend", metavar="ID", help="the items of a new visitor"
+    )
+    _lists(parser)
     _seen(parser)
+    _rules(parser)
     parser.add_argument(
         "--unknown",
         choices=("error", "popular"),
         default="error",
         help="what a new user gets (default: error)",
     )
-    _output(parser)
-    _threads(parser)
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file written by fit")
+    _model(parser)
     parser.add_argument(
         "file", metavar="FILE", help="interactions that the model was not trained on"
     )
@@ -107,6 +195,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         "--metrics", nargs="+", choices=METRICS, metavar="NAME", help=", ".join(METRICS)
     )
     _seen(parser)
+    _rules(parser)
     _positives(parser, "by default, the rule that fit used applies", "whatever fit used")
     _output(parser)
     _threads(parser)
@@ -155,11 +244,9 @@ def _seen(parser: argparse.ArgumentParser) -> None:
     add = partial(parser.add_mutually_exclusive_group().add_argument, dest="exclude_seen")
     add("--include-seen", action="store_false", default=None, help="rank training items too")
     add(
-        "--exclude-seen",
-        action="store_true",
-        default=None,
-        help="the default, unless fit had --include-seen",
-    )
+        "--exclude-seen", nargs="?", const=True, choices=["positives"],
+        help="leave out the training data, or only its positives (default: as in the fit)",
+    )  # fmt: skip
 
 
 def _output(parser: argparse.ArgumentParser) -> None:

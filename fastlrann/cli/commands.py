@@ -3,62 +3,94 @@
 import sys
 from argparse import Namespace
 from functools import partial
+from typing import TypedDict
 
 import pandas as pd
 
 import fastlrann as fl
-from fastlrann.cli.fitting import fit
+from fastlrann.cli.fitting import fit, fold_in
 from fastlrann.cli.inputs import (
     check_output,
-    chosen_rule,
-    describe,
     positives,
     read_data,
+    read_for,
     report_skipped,
     say,
+    typed_basket,
     typed_ids,
-    usual_rule,
 )
+from fastlrann.data.seen import ExcludeSeen
 from fastlrann.grid.config import load_grid
 from fastlrann.grid.report import terminal_text
 from fastlrann.grid.runner import complete, load_data
 from fastlrann.io.writing import write_csv, write_table, writer_for
 
 
+class _ListOptions(TypedDict):
+    k: int
+    candidates: list[str] | list[int] | None
+    exclude: list[str] | list[int] | None
+    unknown_items: str
+    threads: int | None
+
+
+class _Rules(TypedDict):
+    max_per: dict[str, int]
+    novelty: float
+    exclude_seen: ExcludeSeen | None
+
+
 def recommend(arguments: Namespace) -> None:
-    check_output(arguments.out, arguments.model)
-    writer_for(arguments.out or "")
+    model = _model(arguments)
+    options, rules = _list_options(arguments, model), _rules(arguments)
+    if arguments.basket is None:
+        users = typed_ids(arguments.users, model.seen.users)
+        frame = model.recommend(users, unknown=arguments.unknown, **options, **rules).to_frame(
+            arguments.columns
+        )
+    else:
+        basket = typed_basket(arguments.basket, model.seen.items)
+        frame = model.recommend_for(basket, **options, **rules).to_frame(arguments.columns)
+    _deliver(frame, arguments.out)
+
+
+def similar(arguments: Namespace) -> None:
+    model = _model(arguments)
+    items = typed_ids(arguments.items, model.seen.items)
+    top = model.similar_items(items, **_list_options(arguments, model))
+    _deliver(top.to_frame(arguments.columns), arguments.out)
+
+
+def explain(arguments: Namespace) -> None:
+    model = _model(arguments)
+    [user] = typed_ids([arguments.user], model.seen.users) or []
+    [item] = typed_ids([arguments.item], model.seen.items) or []
+    _deliver(model.explain(user, item), arguments.out)
+
+
+def info(arguments: Namespace) -> None:
     model = fl.load(arguments.model)
-    top = model.recommend(
-        typed_ids(arguments.users, model.seen.users),
-        arguments.k,
-        candidates=typed_ids(arguments.candidates, model.seen.items),
-        exclude=typed_ids(arguments.exclude, model.seen.items),
-        exclude_seen=arguments.exclude_seen,
-        unknown=arguments.unknown,
-        threads=arguments.threads,
-    )
-    _deliver(top.to_frame(), arguments.out)
+    print(repr(model)[1:-1])
+    for table in model.summary():
+        print(f"\n{table.to_string(index=False)}")
 
 
 def evaluate(arguments: Namespace) -> None:
-    check_output(arguments.out, arguments.model, arguments.file)
-    writer_for(arguments.out or "")
-    model = fl.load(arguments.model)
-    kinds = model.seen.users.kind, model.seen.items.kind
-    arguments.ids = arguments.ids or kinds
-    data = read_data(arguments, arguments.file)
-    describe(data)
-    rule = chosen_rule(arguments, model.state.settings.get("liked", usual_rule(data)))
-    options = {"exclude_seen": arguments.exclude_seen, "threads": arguments.threads}
+    model = _model(arguments, arguments.file)
+    data, rule = read_for(model, arguments)
     ranking = arguments.metrics and [name for name in arguments.metrics if name != "rmse"]
     figures: dict[str, float] = {}
     if ranking != []:
         figures |= fl.evaluate(
-            model, positives(data, rule, model), arguments.k, metrics=ranking, **options
+            model,
+            positives(data, rule, model),
+            arguments.k,
+            metrics=ranking,
+            threads=arguments.threads,
+            **_rules(arguments),
         )
     if ranking != arguments.metrics:  # the error is of all values, liked or not
-        figures |= fl.evaluate(model, data, metrics="rmse", **options)
+        figures |= fl.evaluate(model, data, metrics="rmse", threads=arguments.threads)
     _deliver(
         pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out
     )
@@ -75,7 +107,41 @@ def grid(arguments: Namespace) -> None:
     print(f"\nWrote results.csv, summary.csv and report.html to {folder}")
 
 
-COMMANDS = {"fit": fit, "recommend": recommend, "evaluate": evaluate, "grid": grid}
+COMMANDS = {
+    "fit": fit,
+    "recommend": recommend,
+    "similar": similar,
+    "explain": explain,
+    "fold-in": fold_in,
+    "info": info,
+    "evaluate": evaluate,
+    "grid": grid,
+}
+
+
+def _model(arguments: Namespace, *other_inputs: str) -> fl.Model:
+    """Open the model, once it is clear that the result can be written."""
+    check_output(arguments.out, arguments.model, *other_inputs)
+    writer_for(arguments.out or "")
+    return fl.load(arguments.model)
+
+
+def _list_options(arguments: Namespace, model: fl.Model) -> _ListOptions:
+    return {
+        "k": arguments.k,
+        "candidates": typed_ids(arguments.candidates, model.seen.items),
+        "exclude": typed_ids(arguments.exclude, model.seen.items),
+        "unknown_items": arguments.unknown_items,
+        "threads": arguments.threads,
+    }
+
+
+def _rules(arguments: Namespace) -> _Rules:
+    return {
+        "max_per": dict(arguments.max_per),
+        "novelty": arguments.novelty,
+        "exclude_seen": arguments.exclude_seen,
+    }
 
 
 def _deliver(frame: pd.DataFrame, out: str | None) -> None:

@@ -1,4 +1,4 @@
-"""`fastlrann fit`."""
+"""`fastlrann fit` and `fastlrann fold-in`."""
 
 import re
 import warnings
@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import fastlrann as fl
@@ -17,6 +18,7 @@ from fastlrann.cli.inputs import (
     describe,
     positives,
     read_data,
+    read_for,
     say,
     threshold_of,
     usual_rule,
@@ -27,11 +29,11 @@ from fastlrann.io.writing import TABLE_SUFFIXES
 from fastlrann.models.kinds import KINDS
 from fastlrann.training.recipe import BCE_NEGATIVES
 
+_ALL = 1e-30  # keeps every rating above 0, where a blend would choose among them itself
+
 
 def fit(arguments: Namespace) -> None:
-    check_output(arguments.out, arguments.file)
-    if (suffix := Path(arguments.out).suffix).lower() in TABLE_SUFFIXES:
-        raise ValueError(f"a model is not a {suffix} file; give --out a name such as shop.model")
+    _check_model_path(arguments.out, arguments.file, arguments.items)
     given = vars(arguments)
     options = {name: given[name] for name in MODEL_OPTIONS if given[name] is not None}
     name = arguments.model or _kind_with(options)
@@ -40,7 +42,9 @@ def fit(arguments: Namespace) -> None:
     examples = kind.settings(**{n: v for n, v in options.items() if n not in stray}).learns_from
     if stray := stray + ["liked"] * (examples == "values" and arguments.liked is not None):
         raise ValueError(f"--{stray[0].replace('_', '-')} does not apply to --model {name}")
-    shared = {n: given[n] for n in ("seed", "threads", "exclude_seen") if given[n] is not None}
+    shared = {
+        n: given[n] for n in ("seed", "threads", "exclude_seen", "items") if given[n] is not None
+    }
     options |= kind.taken(**shared)
     if examples == "labels":
         options.setdefault("negatives", BCE_NEGATIVES)  # so that positives alone will do
@@ -56,7 +60,7 @@ def fit(arguments: Namespace) -> None:
 
     def fitted(part: fl.Interactions) -> fl.Model:
         if name == "auto" and rule is None and part.kind == "rating":
-            part = part.liked(1e-30)  # all above 0, or it would choose among them itself
+            part = part.liked(_ALL)
         return kind.fit(_training(part, rule, examples), **options).with_notes(**notes)
 
     if arguments.holdout is not None:
@@ -67,6 +71,30 @@ def fit(arguments: Namespace) -> None:
         say(_parts_text(model))
     model.save(arguments.out)
     say(f"Saved {model!r} to {arguments.out}")
+
+
+def fold_in(arguments: Namespace) -> None:
+    if arguments.file is None and arguments.items is None:
+        raise ValueError("fold-in needs a file of events, or --items, or both")
+    _check_model_path(arguments.out, arguments.file, arguments.items)
+    model, data = fl.load(arguments.model), None
+    if arguments.file is not None:
+        data, rule = read_for(model, arguments)
+        if model.learns_from != "values":
+            positives(data, rule, model)
+        data = _training(data, rule, model.learns_from)
+        if rule is None and isinstance(model, fl.Blend) and data.kind != "count":
+            data = data.liked(_ALL)
+    later = model.fold_in(data, items=arguments.items, threads=arguments.threads)
+    users, items = np.subtract(later.seen.shape, model.seen.shape)
+    later.save(arguments.out)
+    say(f"Saved {later!r} to {arguments.out}, with {users:,} new users and {items:,} new items")
+
+
+def _check_model_path(out: str, *inputs: str | None) -> None:
+    check_output(out, *filter(None, inputs))
+    if (suffix := Path(out).suffix).lower() in TABLE_SUFFIXES:
+        raise ValueError(f"a model is not a {suffix} file; give --out a name such as shop.model")
 
 
 def _kind_with(options: dict[str, object]) -> str:

@@ -29,6 +29,13 @@ def read_data(arguments: Namespace, path: PathLike) -> fl.Interactions:
     return fl.read(path, **options)
 
 
+def read_for(model: fl.Model, arguments: Namespace) -> tuple[fl.Interactions, Rule]:
+    """The file's events with ids of the model's types, and what counts as a positive among them."""
+    arguments.ids = arguments.ids or (model.seen.users.kind, model.seen.items.kind)
+    describe(data := read_data(arguments, arguments.file))
+    return data, chosen_rule(arguments, model.state.settings.get("liked", usual_rule(data)))
+
+
 def describe(data: fl.Interactions) -> None:
     sizes = f"{len(data):,} interactions of {data.shape[0]:,} users and {data.shape[1]:,} items"
     say(
@@ -85,6 +92,19 @@ def typed_ids(words: list[str] | None, ids: Ids) -> list[str] | list[int] | None
                 f"unknown {ids.side} id {word!r}: the model's {ids.side} ids are integers"
             )
     return [int(word) for word in words]
+
+
+def typed_basket(words: list[str], ids: Ids) -> list[str] | list[int]:
+    """As `typed_ids`, but a word that can be no id is only an unknown item."""
+    possible = [
+        w
+        for w in words
+        if ids.kind == "text" or re.fullmatch(rf"-?\d{{1,18}}({ZERO_DECIMALS})?", w)
+    ]
+    basket = typed_ids(possible, ids) or []
+    if unknown := len(words) - len(ids.known_rows(basket)):
+        say(f"Ignoring {unknown:,} of the basket's {len(words):,} items, which the model lacks")
+    return basket
 
 
 def check_output(out: str | None, *inputs: str) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Self
 from uuid import UUID
 
@@ -131,6 +132,18 @@ class Ids:
             more = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
             raise UnknownIdError(f"unknown {self.side} id {unknown.item(0)!r}{more}{remedy}")
         return rows
+
+    @cached_property
+    def _row_of(self) -> dict[object, int]:
+        return dict(zip(self.values.tolist(), range(len(self)), strict=True))
+
+    def known_rows(self, ids: Iterable[int | str]) -> list[int]:
+        """The rows of those ids that are known. For a few ids it is far quicker than `find`."""
+        wanted = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
+        if set(map(type, wanted)) <= {str if self.values.dtype == object else int}:
+            return [row for row in map(self._row_of.get, wanted) if row is not None]
+        rows = self.find(wanted)
+        return rows[rows >= 0].tolist()
 
     def take(self, which: np.ndarray) -> "Ids":
         return Ids(self.values[which], self.side)

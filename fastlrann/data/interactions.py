@@ -22,6 +22,7 @@ from fastlrann.data.ratings import RatingTotals, at_or_above, means_for_batch, r
 from fastlrann.data.tables import EventWeights, Log, TableOptions, read_table, warn_of_skipped_rows
 from fastlrann.data.times import Moment, as_moment
 from fastlrann.runtime.checks import as_seed, number, one_of, whole
+from fastlrann.runtime.display import as_html
 from fastlrann.runtime.limits import check_size
 
 Cut = float | np.ndarray | None  # one time, one for each user, or no limit
@@ -148,6 +149,10 @@ class Interactions:
         sizes = f"{users:,} users, {items:,} items, {len(self):,} {self.kind}s"
         events = f" from {len(self.events):,} events" if len(self.events) > len(self) else ""
         return f"<Interactions{name}: {sizes}{events}>"
+
+    def _repr_html_(self) -> str:
+        first = replace(self, events=self.events.take(np.arange(min(10, len(self.events)))))
+        return as_html(repr(self)[1:-1], first.to_frame(events=True))
 
     @cached_property
     def _merged(self) -> Merged:

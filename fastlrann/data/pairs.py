@@ -76,6 +76,11 @@ class Pairs:
     def empty(cls, shape: tuple[int, int]) -> Self:
         return cls(np.zeros(shape[0] + 1, np.int64), np.empty(0, np.int32), None, shape[1])
 
+    @classmethod
+    def singles(cls, items: np.ndarray, width: int) -> Self:
+        """A row for each of these items, which holds it alone."""
+        return cls(np.arange(len(items) + 1, dtype=np.int64), items.astype(np.int32), None, width)
+
     def __len__(self) -> int:
         return len(self.items)
 
@@ -84,7 +89,7 @@ class Pairs:
         return len(self.starts) - 1, self.width
 
     def counts(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     def item_counts(self) -> np.ndarray:
         return self._item_counts
@@ -130,11 +135,20 @@ class Pairs:
 
     def locate(self, other: "Pairs") -> np.ndarray:
         """Where each of the other's pairs is among these, or -1."""
+        return self.places_of(other.users(), other.items)
+
+    def places_of(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         if not len(self):
-            return np.full(len(other), -1)
-        mine, theirs = pair_keys(self.users(), self.items), pair_keys(other.users(), other.items)
+            return np.full(len(users), -1)
+        mine, theirs = pair_keys(self.users(), self.items), pair_keys(users, items)
         places = np.minimum(np.searchsorted(mine, theirs), len(mine) - 1)
         return np.where(mine[places] == theirs, places, -1)
+
+    def holds(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.places_of(users, items) >= 0
+
+    def row(self, user: int) -> np.ndarray:
+        return self.items[self.starts[user] : self.starts[user + 1]]
 
     def without(self, other: "Pairs") -> "Pairs":
         return self.where(other.locate(self) < 0) if len(other) else self
@@ -151,6 +165,11 @@ class Pairs:
             np.concatenate([part.filled_values() for part in parts]) if valued else None,
             self.shape,
         )
+
+    def stacked(self, below: "Pairs") -> "Pairs":
+        starts = np.concatenate([self.starts, below.starts[1:] + len(self)])
+        values = np.concatenate([self.filled_values(), below.filled_values()])
+        return Pairs(starts, np.concatenate([self.items, below.items]), values, self.width)
 
     def enlarged(self, shape: tuple[int, int]) -> "Pairs":
         starts = np.pad(self.starts, (0, shape[0] - self.shape[0]), mode="edge")

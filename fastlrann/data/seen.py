@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.ratings import RatingTotals, added
+
+ExcludeSeen = bool | Literal["positives"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,14 @@ class Seen:
     def _trained_where(self, compare_with_zero: np.ufunc) -> Pairs:
         pairs, values = self.trained.with_values(None), self.trained.values
         return pairs if values is None else pairs.where(compare_with_zero(values, 0))
+
+    def left_out(self, exclude_seen: ExcludeSeen) -> Pairs:
+        """The pairs that lists leave out under this setting."""
+        if isinstance(exclude_seen, bool | np.bool_):
+            return self.hidden if exclude_seen else self.nothing
+        if isinstance(exclude_seen, str) and exclude_seen == "positives":
+            return self.positives
+        raise TypeError(f"exclude_seen must be True, False or 'positives', not {exclude_seen!r}")
 
     def match(
         self,

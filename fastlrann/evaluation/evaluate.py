@@ -1,42 +1,57 @@
-"""Measure a model on held-out data."""
+"""Measure a model, or anyone's lists, on held-out data."""
 
 from collections.abc import Sequence
 
-from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.frames import Frame, is_frame
+from fastlrann.data.interactions import InteractionsLike, as_interactions
+from fastlrann.data.seen import ExcludeSeen, Seen
 from fastlrann.evaluation.held_out import HeldOut
+from fastlrann.evaluation.outside import FunctionScorer, ScoreFunction, listed_items, ordered_lists
 from fastlrann.evaluation.report import Report
 from fastlrann.ranking.item_sets import ItemSets
+from fastlrann.ranking.lists import Recommendations
 from fastlrann.ranking.protocols import Recommender
+from fastlrann.ranking.rules import MaxPer
+from fastlrann.ranking.scan import rank_under
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.threads import thread_count
 
 
 def evaluate(
-    model: Recommender,
+    model: Recommender | Recommendations | Frame | ScoreFunction,
     test: InteractionsLike,
     k: int = 10,
     *,
     metrics: str | Sequence[str] | None = None,
-    exclude_seen: bool | None = None,
+    exclude_seen: ExcludeSeen | None = None,
     candidates: ItemSets | None = None,
+    max_per: MaxPer | None = None,
+    novelty: float = 0,
+    seen: InteractionsLike | None = None,
     threads: int | None = None,
 ) -> Report:
     """Rank all items for each user who has test positives, and average the metrics over them.
 
     Parameters
     ----------
-    model : fitted model
+    model : fitted model, lists or function
+        Lists are a frame of user, item and score or rank. A function takes an array of user ids,
+        and returns their scores with a column for each of `seen.item_ids`.
     test : Interactions, frame or matrix
         Matched with the model by id. A value above 0 is a positive.
     k : int
     metrics : names, optional
-        By default precision, recall, hit, ndcg, map, mrr and coverage, all at `k`. On request auc,
-        mean_rr and rmse. docs/metrics.md defines each.
-    exclude_seen : bool
+        By default precision, recall, hit, ndcg, map, mrr, coverage and novelty, all at `k`. On
+        request auc, mean_rr and rmse. docs/metrics.md defines each.
+    exclude_seen : bool or "positives"
         Leave out what `recommend` does: the training data, including what `liked()` dropped.
         That is the default, unless the model was fitted with `exclude_seen=False`.
     candidates : optional
         The items to rank beside each user's test items, in any form that `recommend` takes.
+    max_per, novelty : optional
+        Measure a model's lists under these rules of `recommend`.
+    seen : Interactions, frame or matrix
+        The training data behind lists or a function.
     threads : int, optional
 
     Examples
@@ -45,13 +60,36 @@ def evaluate(
     >>> 0 < fl.evaluate(fl.fit_bpr(train), test, k=5)["ndcg"] < 1
     True
     """
-    if not isinstance(model, Recommender):
+    k, threads = whole("k", k), thread_count(threads)
+    if isinstance(model, Recommender):
+        if seen is not None:
+            raise TypeError("seen= is for lists and functions; a model knows its training data")
+        rules, test = model.rule_book.rules(max_per, novelty), model.seen.match(test, model.read)
+        exclude_seen = model.excludes_seen if exclude_seen is None else exclude_seen
+        held_out = HeldOut(model.seen, test, metrics, exclude_seen, candidates)
+        held_out.warn()
+        if rules is None:
+            return held_out.measure(model, k, threads)
+        best = rank_under(rules, model.scorer, held_out.query, k, threads)
+        return held_out.measure_lists(best["item"], k)
+
+    source = model.to_frame(columns=[]) if isinstance(model, Recommendations) else model
+    if not callable(source) and not is_frame(source):
         raise TypeError(
-            f"evaluate takes a fitted model, not {type(model).__name__}; wrap another library's "
-            "factors in Factorization"
+            "evaluate takes a fitted model, a frame of lists or a scoring function, not "
+            f"{type(model).__name__}; wrap another library's factors in Factorization"
         )
-    test = model.seen.match(test, model.read)
-    exclude_seen = model.excludes_seen if exclude_seen is None else exclude_seen
-    held_out = HeldOut(model.seen, test, metrics, exclude_seen, candidates)
+    if seen is None:
+        raise TypeError("lists and functions need the data that they were made from; pass seen=")
+    if max_per or novelty:
+        raise TypeError("max_per and novelty apply to a fitted model, not to lists or a function")
+    known = Seen.of_positives(as_interactions(seen), threads)
+    exclude_seen = True if exclude_seen is None else exclude_seen
+    held_out = HeldOut(known, known.match(test), metrics, exclude_seen, candidates)
     held_out.warn()
-    return held_out.measure(model, whole("k", k), thread_count(threads))
+    if callable(source):  # on one thread, since it may not be safe on more
+        scorer = FunctionScorer(source, known.users.values, len(known.items))
+        return held_out.measure_scores(scorer, k, 1)
+    lists = ordered_lists(source)
+    items = listed_items(lists, held_out.query, known.items.find(lists.item_ids), k)
+    return held_out.measure_lists(items, k)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fastlrann.runtime.display import as_html
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Mapping[str, float]):
@@ -43,6 +45,9 @@ class Report(Mapping[str, float]):
 
     def __len__(self) -> int:
         return len(self._means)
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self)[1:].partition(":")[0], pd.DataFrame([self._means]).round(4))
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{name}={value:.4f}" for name, value in self.items())

@@ -7,6 +7,7 @@ import json
 import lzma
 import mmap
 import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,6 +21,14 @@ from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import slices
 
 Content = bytes | bytearray | mmap.mmap
+DAMAGE = (
+    EOFError,
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    zlib.error,
+    pa.ArrowTypeError,
+)
 MEMORY_PER_BYTE = 4  # the text, and the arrays that are made from it
 
 _WINDOWS_BYTES = "fastlrann.windows-1252"

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -17,6 +17,7 @@ from fastlrann.data.names import plain, role_of, roles_in
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # each is likelier than the last to be inside a cell
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+HeaderTest = Callable[[list[str]], bool]  # whether a row's cells name the columns that are needed
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,14 @@ class Header:
 
 
 def find_header(
-    sample: bytes, given: Mapping[str, ColumnName], dialects: list[Dialect], header: bool | None
+    sample: bytes, is_header: HeaderTest, dialects: list[Dialect], header: bool | None
 ) -> Header:
     tables = {dialect: dialect.rows(sample, SAMPLE_ROWS) for dialect in dialects}
     if not any(tables.values()):
         raise ValueError("the file is empty")
 
     def header_at(rows: list[Row]) -> int | None:
-        named = (n for n, (_, cells) in enumerate(rows) if _names_both_sides(cells, given))
+        named = (n for n, (_, cells) in enumerate(rows) if is_header(cells))
         return next((n for n in named if len(rows[n][1]) >= _width(rows[n:]) - 1), None)
 
     def fitness(dialect: Dialect) -> tuple[bool, float]:
@@ -119,7 +120,7 @@ def _width(rows: list[Row]) -> int:
     return Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0] if rows else 0
 
 
-def _names_both_sides(cells: list[str], given: Mapping[str, ColumnName]) -> bool:
+def names_both_sides(given: Mapping[str, ColumnName], cells: list[str]) -> bool:
     def names(side: str) -> bool:
         if isinstance(name := given[side], str) and not name.isdecimal():
             return plain(name) in map(plain, cells)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from fastlrann.data.columns import is_figure
 from fastlrann.data.names import ROLES, is_id_name, plain, roles_in
 from fastlrann.data.tables import Log, Table, TableOptions, read_table
 from fastlrann.io.content import Content, as_utf8
-from fastlrann.io.header import SEPARATORS, Dialect
+from fastlrann.io.header import SEPARATORS, Dialect, names_both_sides
 from fastlrann.io.quotes import cells_that_span_lines
 from fastlrann.io.text_file import (
     TextFile,
@@ -69,7 +70,9 @@ def read_lists(content: Content, options: TableOptions, text_options: TextOption
 def read_wide(content: Content, options: TableOptions, text_options: TextOptions) -> Log:
     """Each row is a user and each column an item. An empty cell is no interaction."""
     _refuse_options(options, "wide", ("item", "value", "time", "event"))
-    file = TextFile(content, options.given, replace(text_options, header=False))
+    file = TextFile(
+        content, partial(names_both_sides, options.given), replace(text_options, header=False)
+    )
     top, below = file.header.rows[0][1], [cells for _, cells in file.header.rows[1:]]
     named = _has_names(top, below) if text_options.header is None else text_options.header
     user_place = _user_column(top if named else None, below or [top], options)

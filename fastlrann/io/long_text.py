@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastlrann.data.columns import choose_columns, is_figure
 from fastlrann.data.tables import Log, Table, TableOptions, read_table
 from fastlrann.data.times import ISO_TYPES, cast_numbers
 from fastlrann.io.content import Content
-from fastlrann.io.header import Header
+from fastlrann.io.header import Header, names_both_sides
 from fastlrann.io.quotes import cells_that_span_lines, may_span_lines
 from fastlrann.io.text_file import TextFile, TextOptions, pieces_of
 from fastlrann.runtime.errors import BadRowError
@@ -35,7 +36,7 @@ class _NotPlain(Exception):
 
 def read_long_text(content: Content, options: TableOptions, text_options: TextOptions) -> Log:
     with _suggesting(text_options, _LISTS):
-        file = TextFile(content, options.given, text_options)
+        file = TextFile(content, partial(names_both_sides, options.given), text_options)
     header = file.header
     if re.match(r'\{\s*"', header.rows[-1][1][0]):
         raise ValueError("this looks like JSON Lines, but line 1 is not a JSON object")

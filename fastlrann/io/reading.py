@@ -1,14 +1,10 @@
 """Read interactions from a file."""
 
-import lzma
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.frames import as_pandas, frame_table
@@ -22,7 +18,7 @@ from fastlrann.data.tables import (
     warn_of_skipped_rows,
 )
 from fastlrann.io import formats
-from fastlrann.io.content import Content, content_of, transcoded
+from fastlrann.io.content import DAMAGE, Content, content_of, transcoded
 from fastlrann.io.files import PathLike
 from fastlrann.io.layouts import read_lists, read_wide
 from fastlrann.io.long_text import read_long_text
@@ -33,7 +29,6 @@ from fastlrann.runtime.errors import BadRowError
 IdKind = str | type[int] | type[str] | None
 
 _LAYOUT_READERS = {"long": read_long_text, "wide": read_wide, "lists": read_lists}
-_DAMAGE = EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, pa.ArrowTypeError
 
 
 def read(
@@ -121,7 +116,7 @@ def read(
         if error.filename:
             raise
         raise ValueError(f"{path}: {error}") from None  # how damaged compression is reported
-    except (ValueError, *_DAMAGE) as error:
+    except (ValueError, *DAMAGE) as error:
         raise ValueError(f"{path}: {error}") from None
     warn_of_skipped_rows(data.skipped)
     return data

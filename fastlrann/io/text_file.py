@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from fastlrann.data.columns import ColumnName
 from fastlrann.io.content import Content, as_utf8
-from fastlrann.io.header import SEPARATORS, Dialect, find_header
+from fastlrann.io.header import SEPARATORS, Dialect, HeaderTest, find_header
 from fastlrann.runtime.checks import flag, one_of
 
 LAYOUTS = ("long", "wide", "lists")
@@ -74,13 +73,11 @@ def line_at(content: Content, offset: int) -> int:
 class TextFile:
     """The text of a table with a fixed number of columns."""
 
-    def __init__(
-        self, content: Content, given: Mapping[str, ColumnName], options: TextOptions
-    ) -> None:
+    def __init__(self, content: Content, is_header: HeaderTest, options: TextOptions) -> None:
         separators = [options.sep] if options.sep else SEPARATORS
         dialects = [Dialect(separator, options.quotes is not False) for separator in separators]
         self.content, self.options = content, options
-        self.header = find_header(sample_of(content), given, dialects, options.header)
+        self.header = find_header(sample_of(content), is_header, dialects, options.header)
         self.dialect, self.width = self.header.dialect, len(self.header.names)
         above = islice(LINE_END.finditer(content), self.header.rows[0][0] - 1)
         self.start = max([text_start(content), *(end.end() for end in above)])

@@ -19,30 +19,37 @@ cdef inline float cell_score(Cell cell, LinkWeights w, float tilt) noexcept nogi
 
 @cython.final
 cdef class Links:
-    """A sparse items-by-items matrix, and each item's tilt. Threads may share it."""
+    """A sparse items-by-items matrix, the weights of its two terms, and each item's tilt."""
 
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] targets
     cdef const float[::1] values, tilts
+    cdef const float[:, ::1] weights  # for each term: the base, by item and by user
 
     def __init__(self, const int64_t[::1] starts, const int32_t[::1] targets,
-                 const float[::1] values, const float[::1] tilts):
-        self.starts, self.targets, self.values, self.tilts = starts, targets, values, tilts
+                 const float[::1] values, const float[:, ::1] weights, const float[::1] tilts):
+        self.starts, self.targets, self.values = starts, targets, values
+        self.weights, self.tilts = weights, tilts
 
     def add_scores(self, const int32_t[::1] users, const int64_t[::1] starts,
                    const int32_t[::1] chosen, const float[::1] strengths,
-                   const float[:, ::1] weights, float[:, ::1] scratch, float[:, ::1] out):
-        """Add to a row of `out` for each user. `scratch` holds two zeros for each item.
+                   const float[::1] user_tilts, float[:, ::1] scratch, float[:, ::1] out):
+        """Add to a row of `out` for each user, whose `chosen` items may have `strengths`.
 
-        A user has `chosen` items, each of some strength, and a row of `weights` as in LinkWeights.
+        `scratch` holds two zeros for each item.
         """
         cdef Py_ssize_t n, first, end
+        cdef const float* w = &self.weights[0, 0]
+        cdef const float* own = NULL
+        cdef float tilt
         with nogil:
             for n in range(users.shape[0]):
-                first, end = starts[users[n]], starts[users[n] + 1]
+                first, end, tilt = starts[users[n]], starts[users[n] + 1], user_tilts[users[n]]
                 if first < end:
-                    self.add_user(&chosen[first], &strengths[first], end - first,
-                                  (<const LinkWeights*>&weights[users[n], 0])[0],
+                    if strengths is not None:
+                        own = &strengths[first]
+                    self.add_user(&chosen[first], own, end - first,
+                                  LinkWeights(w[0] + w[2] * tilt, w[1], w[3] + w[5] * tilt, w[4]),
                                   <Cell*>&scratch[0, 0], &out[n, 0])
 
     cdef void add_user(self, const int32_t* chosen, const float* strengths, Py_ssize_t count,
@@ -56,7 +63,7 @@ cdef class Links:
         cdef const int32_t* targets = &self.targets[0]
         cdef const float* values = &self.values[0]
         for n in range(count):
-            at, strength = starts[chosen[min(n + 2, count - 1)]], strengths[n]
+            at, strength = starts[chosen[min(n + 2, count - 1)]], strengths[n] if strengths else 1
             prefetch_row(values + at, 2 * LINE)
             prefetch_row(<const float*>targets + at, 2 * LINE)
             links += starts[chosen[n] + 1] - starts[chosen[n]]

@@ -110,9 +110,9 @@ cdef class Cooccurrences:
                     self.offer(heap, k, row, at + lowest_bit(bits))
                     bits &= bits - 1
 
-    def nearest(self, int32_t first, int32_t[:, ::1] neighbors, float[:, ::1] shared,
+    def nearest(self, const int32_t[::1] items, int32_t[:, ::1] neighbors, float[:, ::1] shared,
                 float[::1] row, int32_t[::1] touched):
-        """From item `first` on, list each one's nearest in rising order, and its entries of G for them.
+        """List each item's nearest in rising order, and its entries of G for them.
 
         A short list ends in -1. `row` holds zeros, and it and `touched` are a panel longer than
         the items.
@@ -123,7 +123,7 @@ cdef class Cooccurrences:
         cdef int32_t item
         with nogil:
             for n in range(neighbors.shape[0]):
-                item = first + n
+                item = items[n]
                 count = self.fill_row(item, size, &row[0], &touched[0])
                 row[item] = 0
                 for at in range(k):

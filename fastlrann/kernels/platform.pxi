@@ -29,7 +29,8 @@ def supported_variants():
 
 def aligned_zeros(shape, dtype=np.float32):
     """Return zeros that start on a cache line and share none with another array."""
-    size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
+    size = int(prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 128, np.uint8)
-    skip = -raw.ctypes.data % 64
+    cdef uint8_t[::1] view = raw
+    skip = -<size_t>&view[0] % 64
     return raw[skip:skip + size].view(dtype).reshape(shape)

@@ -51,6 +51,10 @@ cdef struct Factors:
     Py_ssize_t p
 
 
+cdef inline Factors factors_of(const float[:, ::1] rows, const float[::1] bias) noexcept nogil:
+    return Factors(&rows[0, 0], &bias[0], rows.shape[1])
+
+
 cdef void score_listed(Factors user, Factors item, const int32_t* users, Py_ssize_t user_step,
                        const int32_t* items, Py_ssize_t count, float* scores) noexcept nogil:
     cdef Py_ssize_t first, n, k, at
@@ -73,20 +77,16 @@ cdef void score_listed(Factors user, Factors item, const int32_t* users, Py_ssiz
 
 @cython.final
 cdef class Products:
-    """A factorization, with its items packed on request in the forms that ranking reads."""
+    """The items of a factorization, packed on request in the forms that ranking reads."""
 
-    cdef Factors user, item
+    cdef Factors item
     cdef const float[:, ::1] item_rows
     cdef const float[::1] item_bias
-    cdef object users
     cdef float[:, :, ::1] panels, sketch
     cdef Py_ssize_t items
 
-    def __init__(self, const float[:, ::1] users, const float[::1] user_bias,
-                 const float[:, ::1] items, const float[::1] item_bias):
-        self.users, self.item_rows, self.item_bias = (users, user_bias), items, item_bias
-        self.user = Factors(&users[0, 0], &user_bias[0], users.shape[1])
-        self.item = Factors(&items[0, 0], &item_bias[0], items.shape[1])
+    def __init__(self, const float[:, ::1] items, const float[::1] item_bias):
+        self.item_rows, self.item_bias, self.item = items, item_bias, factors_of(items, item_bias)
         self.items, self.panels, self.sketch = items.shape[0], None, None
 
     def pack(self, bint sketch):
@@ -96,23 +96,41 @@ cdef class Products:
         if sketch and self.sketch is None and self.item.p <= SKETCH_P:
             self.sketch = sketch_items(self.item_rows, self.item_bias)
 
-    def score(self, const int32_t[::1] users, const int32_t[::1] items):
+    def score(self, const float[:, ::1] factors, const float[::1] bias, const int32_t[::1] users,
+              const int32_t[::1] items):
         scores = np.empty(users.shape[0], np.float32)
         cdef float[::1] out = scores
         if users.shape[0]:
             with nogil:
-                score_listed(self.user, self.item, &users[0], 1, &items[0], users.shape[0], &out[0])
+                score_listed(factors_of(factors, bias), self.item, &users[0], 1, &items[0],
+                             users.shape[0], &out[0])
         return scores
 
-    cdef void score_tile(self, const int32_t* users, Py_ssize_t band, Py_ssize_t first,
+    def rows(self, const float[:, ::1] factors, const float[::1] bias, const int32_t[::1] users):
+        """Return the scores of all the packed items for each of these users."""
+        rows = np.empty((users.shape[0], self.items), np.float32)
+        cdef float[:, ::1] out = rows
+        cdef float scores[BAND * TILE]
+        cdef Py_ssize_t first, size, top, band, u
+        with nogil:
+            for first from 0 <= first < self.items by TILE:
+                size = min(<Py_ssize_t>TILE, self.items - first)
+                for top from 0 <= top < users.shape[0] by BAND:
+                    band = min(<Py_ssize_t>BAND, users.shape[0] - top)
+                    self.score_tile(factors_of(factors, bias), &users[top], band, first, size, scores)
+                    for u in range(band):
+                        memcpy(&out[top + u, first], scores + u * TILE, size * sizeof(float))
+        return rows
+
+    cdef void score_tile(self, Factors user, const int32_t* users, Py_ssize_t band, Py_ssize_t first,
                          Py_ssize_t size, float* scores) noexcept nogil:
         cdef const float* rows[BAND]
         cdef float bias[BAND]
         cdef const float* panel
-        cdef Py_ssize_t u, at, p = self.user.p
+        cdef Py_ssize_t u, at, p = user.p
         for u in range(BAND):
             at = users[min(u, band - 1)]
-            rows[u], bias[u] = self.user.rows + at * p, self.user.bias[at]
+            rows[u], bias[u] = user.rows + at * p, user.bias[at]
         for at from 0 <= at < size by PANEL:
             panel = &self.panels[(first + at) // PANEL, 0, 0]
             if band == 1:

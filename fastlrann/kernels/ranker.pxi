@@ -73,16 +73,18 @@ cdef class Ranker:
         self.target_starts, self.target_scores, self.counts = starts, scores, counts
         self.counting, self.deep = True, deep
 
-    def scan(self, Products products, const int32_t[::1] users, const float[:, ::1] extra):
+    def scan(self, Products products, const float[:, ::1] factors, const float[::1] bias,
+             const int32_t[::1] users, const float[:, ::1] extra):
         """Score the packed items for `users`, add any `extra` row of each, and rank them."""
         cdef float scores[BAND * TILE]
         cdef Py_ssize_t first, size, top, band, u
         cdef const float* added = NULL
         cdef bint screened = users.shape[0] == 1 and not self.counting and products.sketch is not None
+        cdef Factors user = factors_of(factors, bias)
         cdef Probe probe
         with nogil:
             if screened:
-                aim_probe(&probe, products.user, users[0])
+                aim_probe(&probe, user, users[0])
             for first from 0 <= first < products.items by TILE:
                 size = min(<Py_ssize_t>TILE, products.items - first)
                 for top from 0 <= top < users.shape[0] by BAND:
@@ -91,7 +93,7 @@ cdef class Ranker:
                         added = &extra[top, first]
                     if not (screened and screen_tile(products, &probe, first, size,
                                                      self.heaps[0, 0].score, added, scores)):
-                        products.score_tile(&users[top], band, first, size, scores)
+                        products.score_tile(user, &users[top], band, first, size, scores)
                         for u in range(band if added else 0):
                             add_to(scores + u * TILE, added + u * extra.shape[1], size)
                     for u in range(band):

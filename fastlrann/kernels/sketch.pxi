@@ -46,6 +46,7 @@ cdef sketch_items(const float[:, ::1] factors, const float[::1] bias):
 
 cdef struct Probe:
     # A user as 16-bit multiples of `unit`, in pairs that line up with a word's halves.
+    Factors side
     int32_t user
     float unit
     float bias, length, error  # all rounded up; `error` is the most that the pairs' rounding hides
@@ -68,6 +69,7 @@ cdef void aim_probe(Probe* probe, Factors side, int32_t user) noexcept nogil:
         error += fabs(steps - whole)
         probe.pairs[k // 4 * 2 + k % 2] |= <uint32_t>(whole & 0xFFFF) << (0 if k & 2 else 16)
     probe.user, probe.length, probe.error = user, sqrt(squares) * 1.001, error * 32800
+    probe.side = side
     probe.bias = side.bias[user] + rounding_share(side.p) * fabsf(side.bias[user])
 
 
@@ -120,7 +122,7 @@ cdef bint screen_tile(Products products, Probe* probe, Py_ssize_t first, Py_ssiz
                 count += 1
         if count > MOST_HOPEFUL:
             return False
-    score_listed(products.user, products.item, &probe.user, 0, hopeful, count, exact)
+    score_listed(probe.side, products.item, &probe.user, 0, hopeful, count, exact)
     for n in range(count):
         at = hopeful[n] - first
         scores[at] = exact[n] + added[at] if added else exact[n]

@@ -1,55 +1,35 @@
 """What every fitted model can do."""
 
-from abc import ABC, abstractmethod
 from copy import deepcopy
-from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from fastlrann.data.ids import IdsLike
-from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.item_table import described
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
+from fastlrann.data.seen import ExcludeSeen, Seen
 from fastlrann.io.files import PathLike
+from fastlrann.io.item_tables import ItemsLike, item_table
+from fastlrann.models.core import Core
 from fastlrann.models.storage import write_model
+from fastlrann.ranking.baskets import Baskets, read_baskets
 from fastlrann.ranking.item_sets import ItemSets
 from fastlrann.ranking.lists import Recommendations, best_items, flatten
 from fastlrann.ranking.query import Query
-from fastlrann.ranking.scan import rank, score_pairs
-from fastlrann.ranking.scorers import Scorer, SumScorer, shared_scores
+from fastlrann.ranking.rules import MaxPer
+from fastlrann.ranking.scan import rank
+from fastlrann.ranking.scorers import DotScorer, Scorer
 from fastlrann.runtime.checks import whole
-from fastlrann.runtime.errors import NotFiniteError
+from fastlrann.runtime.display import as_html
 from fastlrann.runtime.threads import thread_count
-from fastlrann.training.state import State
-
-_FEW_USERS = 5  # added to each item's count, so that one shared user proves little
-LARGEST_PARAMETER = 1e16  # so that no float32 dot product can overflow
 
 
-def magnitude(array: np.ndarray) -> float:
-    """The largest absolute value, or NaN if there is one."""
-    return float(np.maximum(array.max(initial=0), -array.min(initial=0)))
-
-
-def check_array(
-    name: str, array: np.ndarray, shape: tuple[int, ...], dtypes: tuple[object, ...]
-) -> None:
-    if array.shape != shape:
-        raise ValueError(f"{name} has shape {array.shape}, where {shape} is needed")
-    if array.dtype not in dtypes:
-        raise ValueError(f"{name} has the wrong type, {array.dtype}")
-    if not magnitude(array) <= LARGEST_PARAMETER:
-        raise NotFiniteError(f"{name} must be finite, and at most {LARGEST_PARAMETER:g}")
-
-
-class Model(ABC):
+class Model(Core):
     """A fitted model. It never changes, so any number of threads may use it at once.
-
-    A new kind of model sets `kind`, checks its arrays in `adopt`, and defines `scorer` and
-    `fold_in`. See docs/architecture.md.
 
     Attributes
     ----------
@@ -61,38 +41,32 @@ class Model(ABC):
         What the fit used, with the defaults filled in.
     trials : DataFrame
         For a model from `tune`, each setting that was tried, best first.
+    items : DataFrame or None
+        The item table, indexed by id.
     """
-
-    kind: ClassVar[str]  # the name that its files carry
-    _unrelated: ClassVar[float] = 0  # the similarity of two items that nothing connects
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        model = cls.__new__(cls)
-        model.adopt(state)
-        return model
-
-    def adopt(self, state: State) -> None:
-        """Check and take on a state. Every model passes through here, so kernels can trust it."""
-        self.state, self.seen = state, state.seen
-        self.user_ids, self.item_ids = state.seen.users.values, state.seen.items.values
-        if 0 in state.seen.shape:
-            raise ValueError("a model needs at least one user and one item")
-
-    def verify(self) -> None:  # noqa: B027  (most models need nothing more)
-        """Run the checks that a file must pass, but that are too slow for every epoch of a fit."""
-
-    @staticmethod
-    def read(table: InteractionsLike) -> Interactions:
-        """Read held-out or new data as this kind of model reads its training data."""
-        return as_interactions(table)
-
-    def __reduce__(self) -> tuple[object, tuple[State]]:
-        return self.from_state, (self.state,)
 
     def __repr__(self) -> str:
         users, items = self.seen.shape
         return f"<{type(self).__name__}: {users:,} users, {items:,} items>"
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self)[1:-1], *self.summary())
+
+    def summary(self) -> list[pd.DataFrame]:
+        """The tables that describe the model, in a notebook and in `fastlrann info`."""
+        facts = {"users": len(self.user_ids), "items": len(self.item_ids)}
+        facts |= {"training pairs": len(self.seen.trained)}
+        rows = [(name, f"{count:,}") for name, count in facts.items()]
+        if self.state.table is not None:
+            rows.append(("item table", ", ".join(self.state.table.cells.column_names)))
+        for name, value in self.state.settings.items():
+            if isinstance(value, str | int | float):
+                rows.append((name, f"{value:.4g}" if isinstance(value, float) else str(value)))
+        return [pd.DataFrame(rows, columns=["name", "value"])]
+
+    @property
+    def items(self) -> pd.DataFrame | None:
+        return None if self.state.table is None else self.state.table.to_frame()
 
     @property
     def history(self) -> pd.DataFrame:
@@ -105,37 +79,6 @@ class Model(ABC):
     @property
     def trials(self) -> pd.DataFrame:
         return pd.DataFrame(self.state.settings.get("trials", []))
-
-    @property
-    def excludes_seen(self) -> bool:
-        """Whether lists leave out the training data by default."""
-        return self.state.settings.get("exclude_seen", True)
-
-    def with_notes(self, **notes: object) -> Self:
-        """The same model, with more entries in its settings."""
-        return self.from_state(replace(self.state, settings=self.state.settings | notes))
-
-    @property
-    @abstractmethod
-    def scorer(self) -> Scorer:
-        """The scores that lists are ranked by."""
-
-    @cached_property
-    def similarity(self) -> Scorer:
-        """The scores of items for items. By default, they come from the users that two share."""
-        liked = self.seen.positives
-        scales = (1 / np.sqrt(self.seen.popularity + _FEW_USERS)).astype(np.float32)
-        shares = liked.with_values(scales[liked.items])
-        return SumScorer(liked.transposed(), shares, np.zeros(len(scales)), scales)
-
-    @cached_property
-    def stranger_scorer(self) -> Scorer:
-        """The scores for a user whom the model does not know."""
-        return shared_scores(self.seen.popularity, 1)
-
-    def score_rows(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
-        """Score pairs of row numbers."""
-        return score_pairs(self.scorer, users, items, threads)
 
     def predict(self, users: IdsLike, items: IdsLike, *, threads: int | None = None) -> np.ndarray:
         """Score pairs of a user and an item.
@@ -167,8 +110,11 @@ class Model(ABC):
         *,
         candidates: ItemSets | None = None,
         exclude: ItemSets | None = None,
-        exclude_seen: bool | None = None,
+        exclude_seen: ExcludeSeen | None = None,
         unknown: str = "error",
+        unknown_items: str = "error",
+        max_per: MaxPer | None = None,
+        novelty: float = 0,
         threads: int | None = None,
     ) -> Recommendations:
         """List the best `k` items for one user id, several, or all. Ties go to the earlier item.
@@ -180,12 +126,20 @@ class Model(ABC):
         candidates, exclude : optional
             The items to choose from, and items to leave out: one list for everybody, or a list
             for each user as a dict, `Interactions`, a frame or a sparse matrix.
-        exclude_seen : bool
+        exclude_seen : bool or "positives"
             Leave out the training data, including what `liked()` dropped. That is the default,
-            unless the model was fitted with `exclude_seen=False`.
+            unless the model was fitted with `exclude_seen=False`. "positives" leaves out only what
+            was liked.
         unknown : {"error", "popular"}
             "popular" gives users that the model lacks the items with the most positives, and
-            those counts as scores.
+            those counts as scores. A model that follows trends counts recent events.
+        unknown_items : {"error", "ignore"}
+            "ignore" skips the candidates that the model lacks.
+        max_per : dict, optional
+            For columns of the item table, how many items of a list may share a value or a tag.
+        novelty : float
+            Lowers each score in step with the logarithm of the item's popularity. 0.3 is mild, and
+            1 is strong.
         threads : int, optional
 
         Examples
@@ -194,30 +148,131 @@ class Model(ABC):
         >>> model.recommend([3, 4], k=2).users
         array([3, 3, 4, 4])
         """
-        query = Query.of(
-            self.seen,
-            users,
-            candidates=candidates,
-            exclude=exclude,
-            exclude_seen=self.excludes_seen if exclude_seen is None else exclude_seen,
-            unknown=unknown,
+        exclude_seen = self.excludes_seen if exclude_seen is None else exclude_seen
+        query = Query.of(self.seen, users, exclude_seen, unknown)
+        query = query.narrowed(self.seen, candidates, exclude, unknown_items)
+        return self._lists(self.scorer, query, k, max_per, novelty, threads)
+
+    def recommend_for(
+        self,
+        baskets: Baskets,
+        k: int = 10,
+        *,
+        candidates: ItemSets | None = None,
+        exclude: ItemSets | None = None,
+        exclude_seen: ExcludeSeen | None = None,
+        unknown_items: str = "error",
+        max_per: MaxPer | None = None,
+        novelty: float = 0,
+        threads: int | None = None,
+    ) -> Recommendations:
+        """List the best `k` items for a visitor of whom we know only some items.
+
+        Unknown items in a basket are ignored, and an empty basket gets what is popular. A basket's
+        items count as seen.
+
+        Parameters
+        ----------
+        baskets : list of item ids, or a dict of such lists
+            The latest item comes last. The result's `users` holds the dict's keys, which are only
+            labels, or 0 for a single basket.
+
+        The other parameters are those of `recommend`.
+
+        Examples
+        --------
+        >>> model = fl.fit_als(fl.datasets.synthetic(50, 40, 500))
+        >>> model.recommend_for({"cart": [3, 7], "empty": []}, k=1).users
+        array(['cart', 'empty'], dtype=object)
+        """
+        labels, held = read_baskets(baskets, self.seen.items)
+        places = np.arange(len(labels), dtype=np.int32)
+        telling = held.where(self.has_evidence[held.items])
+        rows = np.where(telling.counts(), places, np.int32(-1))
+        self.seen.left_out(
+            exclude_seen := self.excludes_seen if exclude_seen is None else exclude_seen
         )
-        fallback = self.stranger_scorer if unknown == "popular" else None
-        best = best_items(self.scorer, fallback, query, whole("k", k), thread_count(threads))
-        return flatten(query.asked, best, self.item_ids, ("user", "item"))
+        hidden = held.with_values(None) if exclude_seen else Pairs.empty(held.shape)
+        query = Query(labels, rows, hidden, places)
+        query = query.narrowed(self.seen, candidates, exclude, unknown_items)
+        scorer = self.basket_scorer(telling) if len(telling) else self.stranger_scorer
+        return self._lists(scorer, query, k, max_per, novelty, threads)
+
+    def _lists(
+        self,
+        scorer: Scorer,
+        query: Query,
+        k: int,
+        max_per: MaxPer | None,
+        novelty: float,
+        threads: int | None,
+    ) -> Recommendations:
+        rules, k = self.rule_book.rules(max_per, novelty), whole("k", k)
+        best = best_items(
+            scorer, lambda: self.stranger_scorer, query, rules, k, thread_count(threads)
+        )
+        return flatten(query.asked, best, self.item_ids, ("user", "item"), self.state.table)
+
+    def explain(self, user: int | str, item: int | str) -> pd.DataFrame:
+        """Return the items of the user's history that led to this item, the largest share first.
+
+        The `contribution` column adds up to `predict(user, item)`. The item's own row is what it
+        earns alone, by its popularity or as a repeat. The shares are exact for neighbours and ALS,
+        and estimates for the other factors; docs/serving.md says how they are made.
+
+        Parameters
+        ----------
+        user, item : id
+
+        Examples
+        --------
+        >>> orders = pd.DataFrame({"user": [1, 1, 2, 3], "item": ["tea", "mug", "tea", "jam"]})
+        >>> fl.fit_neighbors(orders).explain(2, "mug")["item"].tolist()
+        ['tea', 'mug']
+        """
+        users, items = self.seen.users.rows(user), self.seen.items.rows(item)
+        if len(users) != 1 or len(items) != 1:
+            raise ValueError("explain takes one user and one item")
+        history = self.seen.positives.row(users[0])
+        shares = np.zeros(len(history))
+        if len(history) and self.has_evidence[items[0]]:
+            shares[:] = self.contributions(int(users[0]), int(items[0]))
+        kept = (shares != 0) & (history != items[0])
+        alone = self.score_rows(users, items, 1)[0] - shares[kept].sum()
+        rows, shares = np.append(history[kept], items), np.append(shares[kept], alone)
+        order = np.argsort(-shares, kind="stable")
+        ids = self.item_ids[rows[order]]
+        frame = pd.DataFrame({"item": ids, "contribution": shares[order]})
+        return described(frame, ids, self.state.table)
+
+    def vectors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return float32 rows for the users and for the items, whose inner products are the scores.
+
+        They are for a vector index such as FAISS or pgvector, and are in the order of `user_ids`
+        and `item_ids`. The last two columns carry the biases.
+
+        Examples
+        --------
+        >>> [side.shape for side in fl.fit_bpr(fl.datasets.synthetic(50, 40, 500), 8).vectors()]
+        [(50, 10), (40, 10)]
+        """
+        if type(scorer := self.scorer) is not DotScorer:
+            raise TypeError(
+                f"the scores of this {type(self).__name__} are not inner products, so it has no "
+                "vectors; fit_als and fit_bpr give models that do"
+            )
+        users, items = scorer.user_bias, scorer.packed.bias
+        return (
+            np.column_stack([scorer.user_factors, np.ones_like(users), users]),
+            np.column_stack([scorer.packed.factors, items, np.ones_like(items)]),
+        )
 
     @cached_property
     def _items_as_users(self) -> Seen:
         """The items in the place of the users, each having seen only itself."""
         items = self.seen.items
-        places = np.arange(len(items) + 1, dtype=np.int64)
-        itself = Pairs(places, places[:-1].astype(np.int32), None, len(items))
+        itself = Pairs.singles(np.arange(len(items)), len(items))
         return Seen(items, items, itself, Pairs.empty(itself.shape))
-
-    @cached_property
-    def has_evidence(self) -> np.ndarray:
-        """A mask of the items that the model has learnt something about."""
-        return self.seen.popularity > 0
 
     def similar_items(
         self,
@@ -226,19 +281,20 @@ class Model(ABC):
         *,
         candidates: ItemSets | None = None,
         exclude: ItemSets | None = None,
+        unknown_items: str = "error",
         threads: int | None = None,
     ) -> Recommendations:
         """List the `k` items that are most like each of these, or like every item.
 
         Models with factors go by their cosine, which counts for less where a neighbour has few
         training pairs. The others go by the users that two items share. An item with no training
-        pair has no neighbours, and is nobody's.
+        pair has no neighbours, and is nobody's, unless a blend knows it from the item table.
 
         Parameters
         ----------
         items : id or ids, optional
         k : int
-        candidates, exclude : optional
+        candidates, exclude, unknown_items : optional
             As in `recommend`. A dict or a table has the asked items in the place of the users.
         threads : int, optional
 
@@ -248,23 +304,32 @@ class Model(ABC):
         >>> len(model.similar_items(7, k=3, exclude=[8]))
         3
         """
-        query = Query.of(self._items_as_users, items, candidates=candidates, exclude=exclude)
+        query = Query.of(self._items_as_users, items, True)
+        query = query.narrowed(self._items_as_users, candidates, exclude, unknown_items)
         query = query.take(np.flatnonzero(self.has_evidence[query.rows]))
         query = query.excluding(np.flatnonzero(~self.has_evidence))
         best = rank(self.similarity, query, whole("k", k), thread_count(threads)).best
         best["item"][best["score"] <= self._unrelated] = -1
-        return flatten(query.asked, best, self.item_ids, ("item", "similar"))
+        return flatten(query.asked, best, self.item_ids, ("item", "similar"), self.state.table)
 
-    @abstractmethod
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
+    def fold_in(
+        self,
+        data: InteractionsLike | None = None,
+        *,
+        items: ItemsLike | None = None,
+        threads: int | None = None,
+    ) -> Self:
         """Return a model that also knows these interactions, and their new users and items.
 
-        Only the users in `data` and the new items are fitted. All else keeps its bits.
+        Only the users in `data` and the new items are fitted, and all other factors keep their
+        bits. Popularity, trends and repeats are brought up to date.
 
         Parameters
         ----------
-        data : Interactions, frame or matrix
+        data : Interactions, frame or matrix, optional
             Prepare it as the training data was, for example with `liked()`.
+        items : frame or file, optional
+            Rows to add to the item table. They replace the cells of items that it already has.
         threads : int, optional
 
         Examples
@@ -273,6 +338,14 @@ class Model(ABC):
         >>> model.fold_in(pd.DataFrame({"user": [99, 99], "item": [3, 7]}))
         <Factorization: 51 users, 40 items, p=32>
         """
+        if data is None and items is None:
+            raise TypeError("fold_in needs interactions, or an item table as items=, or both")
+        threads, table = thread_count(threads), self.state.table
+        new = item_table(items, self.seen.items, all_new=True)
+        model = self if data is None else self.folded(data, threads)
+        if new is None:
+            return model
+        return model.with_table(new if table is None else table.updated(new), threads)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. `fastlrann.load` opens it.

@@ -5,8 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastlrann.models.base import LARGEST_PARAMETER, Model, check_array
-from fastlrann.ranking.scorers import DotScorer, Scorer
+from fastlrann.data.pairs import Pairs
+from fastlrann.models.base import Model
+from fastlrann.models.core import LARGEST_PARAMETER, check_array
+from fastlrann.models.estimator import RowEstimator
+from fastlrann.ranking.scan import score_pairs
+from fastlrann.ranking.scorers import DotScorer, PackedItems, Scorer
 from fastlrann.runtime.checks import read_only, whole
 from fastlrann.runtime.limits import MAX_P
 from fastlrann.training.state import State
@@ -21,6 +25,11 @@ def last_place(users: np.ndarray, items: np.ndarray, item_bias: np.ndarray) -> f
     with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check
         lowest = (item_bias - row_lengths(users).max() * row_lengths(items)).min(initial=np.inf)
     return max(float(lowest) - 1, -LARGEST_PARAMETER / 2)
+
+
+def shares_of(total: float, alone: np.ndarray) -> np.ndarray:
+    """Equal shares of the total, each moved by how its score `alone` differs from their mean."""
+    return (total + alone.astype(float) - alone.mean(dtype=float)) / len(alone)
 
 
 class FactorModel(Model):
@@ -67,7 +76,31 @@ class FactorModel(Model):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return DotScorer(self.user_factors, self.user_bias, self.item_factors, self.item_bias)
+        return DotScorer(self.user_factors, self.user_bias, self._packed)
+
+    @cached_property
+    def _packed(self) -> PackedItems:
+        return PackedItems(self.item_factors, self.item_bias)
+
+    def scorer_of(self, users: np.ndarray) -> Scorer:
+        """The scores of users with these factors, and no bias."""
+        return DotScorer(users, np.zeros(len(users), np.float32), self._packed)
+
+    @cached_property
+    def _estimator(self) -> RowEstimator:
+        return RowEstimator(self.user_factors, self.item_factors, self.seen.positives)
+
+    def basket_scorer(self, baskets: Pairs) -> Scorer:
+        return self.scorer_of(self._estimator.estimate(baskets))
+
+    def contributions(self, user: int, item: int) -> np.ndarray:
+        """Each positive's score as a basket of its own, shifted to add up to the true score."""
+        history = self.seen.positives.row(user)
+        rows, items = np.arange(len(history), dtype=np.int32), np.full(len(history), item, np.int32)
+        singles = self.basket_scorer(Pairs.singles(history, len(self.item_ids)))
+        score = self.score_rows(np.array([user], np.int32), items[:1], 1)[0]
+        personal = score - self.item_bias[item] - self.user_bias[user]
+        return shares_of(float(personal), score_pairs(singles, rows, items, 1))
 
     @cached_property
     def _evidence(self) -> np.ndarray:
@@ -88,4 +121,4 @@ class FactorModel(Model):
         lengths = row_lengths(self.item_factors)
         units = self.item_factors / np.where(lengths > 0, lengths, 1)[:, None]
         zeros = np.zeros(len(units))
-        return DotScorer(units, zeros, units * self._evidence[:, None], zeros)
+        return DotScorer.of(units, zeros, units * self._evidence[:, None], zeros)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlrann.data.pairs import Pairs, starts_of
-from fastlrann.models.base import check_array
+from fastlrann.models.core import check_array
 from fastlrann.models.storage import stored_pairs
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
@@ -27,10 +27,17 @@ class Ridge(NamedTuple):
     dropout: float = 0.0
 
 
-def stored_links(arrays: dict[str, np.ndarray], items: int) -> Pairs:
-    links = stored_pairs(arrays, "weights", items, items)
-    check_array("weights", arrays["weights.values"], (len(links),), (np.float32,))
+def stored_links(arrays: dict[str, np.ndarray], items: int, name: str = "weights") -> Pairs:
+    links = stored_pairs(arrays, name, items, items)
+    check_array(name, arrays[f"{name}.values"], (len(links),), (np.float32,))
     return links
+
+
+def links_to(item: int, sources: np.ndarray, links: Pairs) -> np.ndarray:
+    """The link from each source to the item, or 0."""
+    own, values = links.take(sources), np.zeros(len(sources))
+    values[own.users()[own.items == item]] = own.filled_values()[own.items == item]
+    return values
 
 
 def folded_links(
@@ -40,9 +47,18 @@ def folded_links(
     links = links.enlarged((liked.width,) * 2)
     if not learning.any():
         return links
-    fresh = fit_links(liked, ridge, threads)
-    old, own = (learning[each.users()] | learning[each.items] for each in (links, fresh))
-    return links.where(~old).union(fresh.where(own))
+    into = fit_links(liked, ridge, threads, learning)
+    # The links out follow from those in, as the inverse of a Gram matrix is symmetric.
+    sources, targets, values = into.users(), into.items, into.filled_values()
+    old, sizes = ~learning[sources], liked.item_counts() + ridge.l2
+    outward = (values * sizes[sources] / sizes[targets])[old].astype(np.float32)
+    kept = links.where(~(learning[links.users()] | learning[links.items]))
+    return Pairs.build(
+        np.concatenate([kept.users(), sources, targets[old]]),
+        np.concatenate([kept.items, targets, sources[old]]),
+        np.concatenate([kept.filled_values(), values, outward]),
+        links.shape,
+    )
 
 
 def default_l2(liked: Pairs) -> float:
@@ -51,25 +67,29 @@ def default_l2(liked: Pairs) -> float:
     return rounded(45 * float(np.clip(items / users, 1, 50)) ** 0.5)
 
 
-def fit_links(liked: Pairs, ridge: Ridge, threads: int) -> Pairs:
-    """Find each item's nearest, gather their co-occurrences into a triangle, and solve it."""
+def fit_links(liked: Pairs, ridge: Ridge, threads: int, only: np.ndarray | None = None) -> Pairs:
+    """Find each item's nearest, gather their co-occurrences into a triangle, and solve it.
+
+    `only` marks the items that get links, if not all do.
+    """
     counts = liked.item_counts()
     by_rank = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
     size, k = len(by_rank), max(1, min(ridge.neighbors, len(by_rank) - 1))
     triangle, diagonal = k * (k + 1) // 2, np.cumsum(np.arange(1, k + 1)) - 1
-    at_once = min(size, _TRIANGLE_BYTES // (4 * triangle))
+    targets = np.arange(size, dtype=np.int32)[slice(None) if only is None else only[by_rank]]
+    at_once = min(len(targets), _TRIANGLE_BYTES // (4 * triangle))
     require_memory(
         4 * triangle * at_once + 32 * (len(liked) + size * k) + 8 * threads * (size + k * k),
         f"Finding {k:,} neighbors for each of {size:,} items",
         f"Lower neighbors. {RAW_IDS_REMEDY}",
     )
     rows = _GramRows(liked, by_rank, threads)
-    nearest = np.empty((size, k), np.int32)
-    weights = np.empty((size, k), np.float32)
+    nearest = np.empty((len(targets), k), np.int32)
+    weights = np.empty((len(targets), k), np.float32)
     triangles = np.empty((at_once, triangle), np.float32)
 
     def find(part: slice) -> None:
-        rows.kernel.nearest(part.start, nearest[part], weights[part], *rows.scratch())
+        rows.kernel.nearest(targets[part], nearest[part], weights[part], *rows.scratch())
 
     def solve(batch: slice) -> None:
         own, solved = nearest[batch], weights[batch]
@@ -84,15 +104,19 @@ def fit_links(liked: Pairs, ridge: Ridge, threads: int) -> Pairs:
             triangles[part, diagonal] *= 1 + ridge.dropout
             kernels.regress(own[part], triangles[part], solved[part], ridge.l2)
 
-        crew.map(gather, rows.tasks(k * uses.counts()))
+        crew.map(
+            gather, even_slices(rows.work * (uses.counts() > 0) + k * uses.counts(), _WORK_PER_TASK)
+        )
         crew.map(regress, slices(len(own), max(1, min(256, 8 * _WORK_PER_TASK // k**3))))
 
     with Crew(threads) as crew:
-        crew.map(find, rows.tasks(np.full(size, 100 * k)))
-        for batch in slices(size, at_once):
+        crew.map(find, even_slices(rows.work[targets] + 100 * k, _WORK_PER_TASK))
+        for batch in slices(len(targets), max(1, at_once)):
             solve(batch)
     triangles.resize(0, refcheck=False)  # to make room for the result
-    by_target = _listed(nearest, weights, size).take(rows.rank_of)
+    place_of = np.full(liked.width, -1)
+    place_of[by_rank[targets]] = np.arange(len(targets))
+    by_target = _listed(nearest, weights, size).take(place_of)
     return replace(by_target, items=by_rank[by_target.items], width=liked.width).transposed()
 
 
@@ -106,7 +130,7 @@ class _GramRows:
 
     def __init__(self, liked: Pairs, by_rank: np.ndarray, threads: int) -> None:
         lengths, size = liked.counts(), len(by_rank)
-        self.rank_of = rank_of = np.full(liked.width, -1, np.int32)
+        rank_of = np.full(liked.width, -1, np.int32)
         rank_of[by_rank] = np.arange(size)
         # A long history is dealt like cards into several hands, each of which counts as a user.
         hands = -(-lengths // _LONGEST_HISTORY)
@@ -119,20 +143,16 @@ class _GramRows:
         users_of = items_of.transposed()
         weights = (np.repeat(lengths, hands) / lengths[lengths > 0].mean()) ** -0.5
         scales = (users_of.counts() + 5.0) ** -0.65
-        self._work = users_of.counts() * float(np.sum(items_of.counts() ** 2) / len(liked))
+        self.work = users_of.counts() * float(np.sum(items_of.counts() ** 2) / len(liked))
         self.kernel = kernels.Cooccurrences(
             items_of.starts, items_of.items, users_of.starts, users_of.items,
-            weights.astype(np.float32), scales.astype(np.float32), self._work.astype(np.float32),
+            weights.astype(np.float32), scales.astype(np.float32), self.work.astype(np.float32),
         )  # fmt: skip
         self._local = threading.local()
-
-    def tasks(self, extra_work: np.ndarray) -> list[slice]:
-        """Ranges of items of about equal work."""
-        return even_slices(self._work + extra_work, _WORK_PER_TASK)
 
     def scratch(self) -> tuple[np.ndarray, np.ndarray]:
         """This thread's row of zeros, and room to list its entries."""
         if not hasattr(self._local, "arrays"):
-            size = len(self._work) + 32
+            size = len(self.work) + 32
             self._local.arrays = np.zeros(size, np.float32), np.empty(size, np.int32)
         return self._local.arrays

@@ -8,9 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
+from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.base import Model
-from fastlrann.models.links import Ridge, default_l2, fit_links, folded_links, stored_links
+from fastlrann.models.links import (
+    Ridge,
+    default_l2,
+    fit_links,
+    folded_links,
+    links_to,
+    stored_links,
+)
 from fastlrann.models.storage import pair_arrays
 from fastlrann.ranking.scorers import Scorer, SumScorer
 from fastlrann.runtime.checks import positive, whole
@@ -54,17 +63,25 @@ class Neighbors(Model):
 
     @cached_property
     def scorer(self) -> Scorer:
+        return self.basket_scorer(self.seen.positives)
+
+    def basket_scorer(self, baskets: Pairs) -> Scorer:
+        return SumScorer(baskets, self._weights, self._bias)
+
+    def contributions(self, user: int, item: int) -> np.ndarray:
+        return links_to(item, self.seen.positives.row(user), self._weights)
+
+    @cached_property
+    def _bias(self) -> np.ndarray:
         # Where the weights say nothing, as for a user with no history, popular items come first.
         counts, weights = self.seen.popularity, self._weights
         bias = counts * (1e-6 / counts.max(initial=1))
         if not counts.all():  # an item with no positives ranks below any other, for every user
             losses = np.bincount(weights.items, np.minimum(weights.filled_values(), 0))
             bias[counts == 0] = losses.min(initial=0) - 1
-        return SumScorer(self.seen.positives, weights, bias)
+        return bias.astype(np.float32)
 
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
-        """As for every model. Users need no fitting, and new items take as long as a fit."""
-        threads = thread_count(threads)
+    def folded(self, data: InteractionsLike, threads: int) -> Self:
         new = Seen.of_positives(self.seen.widened(as_interactions(data)), threads)
         seen, learning = self.seen.folded(new, self.seen.popularity == 0)
         ridge = Ridge(self.state.settings["neighbors"], self.state.settings["l2"])
@@ -79,6 +96,7 @@ def fit_neighbors(
     neighbors: int = 100,
     *,
     l2: float | None = None,
+    items: ItemsLike | None = None,
     threads: int | None = None,
 ) -> Neighbors:
     """Fit sparse item-to-item weights, which rank like EASE at a small part of its cost.
@@ -94,6 +112,8 @@ def fit_neighbors(
     neighbors : int
     l2 : float, optional
         The ridge. By default it is 45, and more where items outnumber users.
+    items : frame or file, optional
+        An item table, which the model keeps for titles and rules.
     threads : int, optional
         The result has the same bits on any number of them.
 
@@ -105,7 +125,9 @@ def fit_neighbors(
     """
     settings, threads = NeighborSettings(neighbors=neighbors, l2=l2), thread_count(threads)
     seen = require_positives(Seen.of_positives(as_interactions(data), threads))
+    table = item_table(items, seen.items)
     ridge = default_l2(seen.positives) if settings.l2 is None else float(settings.l2)
     weights = fit_links(seen.positives, Ridge(int(settings.neighbors), ridge), threads)
     stored = {"neighbors": int(settings.neighbors), "l2": ridge}
-    return Neighbors.from_state(State(seen, pair_arrays("weights", weights), stored))
+    model = Neighbors.from_state(State(seen, pair_arrays("weights", weights), stored))
+    return model.with_table(table, threads)

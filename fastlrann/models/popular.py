@@ -8,10 +8,13 @@ from typing import Self
 import numpy as np
 
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.data.times import Span, as_span
 from fastlrann.evaluation.validation import telling_times
-from fastlrann.models.base import Model, check_array
+from fastlrann.io.item_tables import ItemsLike, item_table
+from fastlrann.models.base import Model
+from fastlrann.models.core import check_array
 from fastlrann.ranking.scorers import Scorer, shared_scores
 from fastlrann.runtime.checks import number, positive
 from fastlrann.runtime.threads import thread_count
@@ -56,15 +59,21 @@ class Popular(Model):
     def stranger_scorer(self) -> Scorer:
         return self.scorer
 
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
-        """As for every model, but each item's score is brought up to date."""
+    def basket_scorer(self, baskets: Pairs) -> Scorer:
+        return shared_scores(self.state.arrays["scores"], baskets.shape[0])
+
+    def folded(self, data: InteractionsLike, threads: int) -> Self:
         new = self.seen.widened(as_interactions(data))
-        seen = self.seen.updated(Seen.of_positives(new, thread_count(threads)))
+        seen = self.seen.updated(Seen.of_positives(new, threads))
         return self.from_state(_counted(replace(self.state, seen=seen), new))
 
 
 def fit_popular(
-    data: InteractionsLike, *, half_life: Span | None = None, threads: int | None = None
+    data: InteractionsLike,
+    *,
+    half_life: Span | None = None,
+    items: ItemsLike | None = None,
+    threads: int | None = None,
 ) -> Popular:
     """Rank items by how many users liked them, or by how many did so lately.
 
@@ -75,6 +84,8 @@ def fit_popular(
     half_life : text such as "7D", timedelta or number, optional
         Count each positive event, halving its weight for each half-life between it and the latest
         event. A number is in the data's own unit of time. Without it, each user counts once.
+    items : frame or file, optional
+        An item table, which the model keeps for titles and rules.
     threads : int, optional
 
     Examples
@@ -86,7 +97,8 @@ def fit_popular(
     array(['jam', 'tea'], dtype=object)
     """
     settings, data = PopularSettings(half_life=half_life), as_interactions(data)
-    seen = require_positives(Seen.of_positives(data, thread_count(threads)))
+    seen = require_positives(Seen.of_positives(data, threads := thread_count(threads)))
+    table = item_table(items, seen.items)
     stored: dict[str, object] = {"half_life": None}
     if settings.half_life is not None:
         if (times := data.events.times) is None:
@@ -94,7 +106,8 @@ def fit_popular(
         ticks = as_span("half_life", settings.half_life, times)
         given = str(half_life) if isinstance(half_life, str | timedelta | np.timedelta64) else ticks
         stored = {"half_life": given, "half_life_ticks": ticks, "latest": float(times.max())}
-    return Popular.from_state(_counted(State(seen, {"scores": np.empty(0)}, stored), data))
+    model = Popular.from_state(_counted(State(seen, {"scores": np.empty(0)}, stored), data))
+    return model.with_table(table, threads)
 
 
 def _counted(state: State, new: Interactions) -> State:

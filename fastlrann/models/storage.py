@@ -1,16 +1,16 @@
 """The model file: an uncompressed NumPy archive with a JSON header. See docs/formats.md."""
 
 import json
-import zipfile
-from pathlib import Path
 
 import numpy as np
 
 from fastlrann.data.ids import Ids
+from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs, pair_keys
 from fastlrann.data.ratings import RatingTotals
 from fastlrann.data.seen import Seen
-from fastlrann.io.files import PathLike, atomic_write
+from fastlrann.io.archive import read_archive, write_archive
+from fastlrann.io.files import PathLike
 from fastlrann.training.state import State
 
 FORMAT, VERSION = "fastlrann model", 1
@@ -22,6 +22,9 @@ def write_model(path: PathLike, kind: str, state: State) -> None:
     members: dict[str, np.ndarray] = {
         f"model.{name}": array for name, array in state.arrays.items()
     }
+    if state.table is not None:
+        rows = state.seen.items.find(state.table.ids.values)
+        members |= {"table.items": rows, "table.cells": state.table.to_array()}
     for ids in (state.seen.users, state.seen.items):
         if ids.kind == "text":
             header[f"{ids.side}_ids"] = ids.values.tolist()
@@ -35,25 +38,16 @@ def write_model(path: PathLike, kind: str, state: State) -> None:
     if ratings := state.seen.ratings:
         members |= {"ratings.sums": ratings.sums, "ratings.counts": ratings.counts}
     header["members"] = sorted(members)
-    with atomic_write(path) as file:
-        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)  # type: ignore[arg-type]
+    write_archive(path, {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)} | members)
 
 
 class NewerFormatError(ValueError):
     pass
 
 
-def read_model(path: PathLike) -> tuple[str, State]:
+def read_model(path: PathLike, mmap: bool = False) -> tuple[str, State]:
     """The model's kind and its state, with the ids and seen pairs checked."""
-    members = {}
-    with zipfile.ZipFile(Path(path).expanduser()) as archive:
-        for entry in archive.infolist():
-            if entry.compress_type != zipfile.ZIP_STORED:
-                raise ValueError("it is compressed")
-            with archive.open(entry) as file:
-                members[entry.filename.removesuffix(".npy")] = np.lib.format.read_array(file)
-                if file.read(1):  # reaching the end is also what checks the CRC
-                    raise ValueError(f"{entry.filename} is longer than its shape")
+    members = read_archive(path, mmap)
     header = json.loads(members.pop("header").tobytes())
     if header["format"] != FORMAT or header["version"] < 1:
         raise ValueError("it has another program's header")
@@ -76,7 +70,17 @@ def read_model(path: PathLike) -> tuple[str, State]:
     if newcomers is not None and (newcomers.dtype, newcomers.shape) != (bool, (len(items),)):
         raise ValueError("its marks of folded-in items do not fit its items")
     seen = Seen(users, items, trained, dropped, _ratings(members, len(users)), newcomers)
-    return header["kind"], State(seen, arrays, dict(header["settings"]), history)
+    return header["kind"], State(
+        seen, arrays, dict(header["settings"]), history, _table(members, items)
+    )
+
+
+def _table(members: dict[str, np.ndarray], items: Ids) -> ItemTable | None:
+    if (rows := members.get("table.items")) is None:
+        return None
+    if rows.dtype != np.int32 or rows.min(initial=0) < 0:
+        raise ValueError("its item table does not fit its ids")
+    return ItemTable.from_arrays(Ids.checked(items.values[rows], "item"), members["table.cells"])
 
 
 def _ratings(members: dict[str, np.ndarray], users: int) -> RatingTotals | None:

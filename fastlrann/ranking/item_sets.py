@@ -1,6 +1,9 @@
 """Read `candidates=` and `exclude=`: one list of items for all, or one for each user."""
 
 from collections.abc import Mapping
+from functools import partial
+from itertools import islice
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +16,7 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 
 ItemSets: TypeAlias = IdsLike | Mapping[int, IdsLike] | Mapping[str, IdsLike] | InteractionsLike
+_REMEDY = "; to skip such candidates, pass unknown_items='ignore'"
 
 
 def item_sets(
@@ -22,13 +26,19 @@ def item_sets(
 
     An item that the model lacks is an error if `strict`, and is otherwise left out.
     """
-    look_up = seen.items.rows if strict else seen.items.find
+    look_up = partial(seen.items.rows, remedy=_REMEDY) if strict else seen.items.find
     if isinstance(given, Mapping):
-        users = Ids.checked(list(given), seen.users.side)
-        lists = [look_up(items) for items in given.values()]
+        if len(asked) and isinstance(asked[0], str | np.integer):
+            Ids(asked[:1], seen.users.side).find(first := list(islice(given, 1)))  # checks its type
+            if first and not isinstance(first[0], str | Real):  # such as a UUID
+                given = dict(
+                    zip(id_array(list(given), "user").tolist(), given.values(), strict=True)
+                )
+        lists = [look_up(given.get(user, ())) for user in asked.tolist()]
         rows = np.repeat(np.arange(len(lists)), [len(items) for items in lists])
         cols = np.concatenate([np.empty(0, np.int32), *lists])
-    elif isinstance(given, Interactions) or is_frame(given) or _is_matrix(given):
+        return Pairs.pattern(rows[cols >= 0], cols[cols >= 0], (len(asked), len(seen.items)))
+    if isinstance(given, Interactions) or is_frame(given) or _is_matrix(given):
         if is_frame(given):  # a rank or a score beside the ids plays no part
             given = Interactions.from_frame(given, value=False, time=False, event=False)
         table = given if isinstance(given, Interactions) else seen.match(given)
@@ -36,7 +46,7 @@ def item_sets(
         users, rows = table.users, events.users
         cols = seen.items.find(table.item_ids)[events.items]
         if strict:
-            seen.items.rows(table.item_ids[np.unique(events.items[cols < 0])])
+            seen.items.rows(table.item_ids[np.unique(events.items[cols < 0])], _REMEDY)
     else:
         cols = np.unique(look_up(id_array(given, "item")))
         return cols[cols >= 0]

@@ -1,14 +1,18 @@
 """Ranked lists under the caller's ids."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from fastlrann.data.item_table import ItemTable, described
 from fastlrann.ranking.query import Query
-from fastlrann.ranking.scan import rank
+from fastlrann.ranking.rules import Rules
+from fastlrann.ranking.scan import rank, rank_under
 from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.display import as_html
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +26,7 @@ class Recommendations:
     items: np.ndarray
     scores: np.ndarray
     _names: tuple[str, str] = ("user", "item")
+    _table: ItemTable | None = None
 
     def __len__(self) -> int:
         return len(self.items)
@@ -29,29 +34,54 @@ class Recommendations:
     def __repr__(self) -> str:
         return repr(self.to_frame())
 
-    def to_frame(self) -> pd.DataFrame:
+    def _repr_html_(self) -> str:
+        return as_html(f"{len(self):,} recommendations", self.to_frame())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle only the listed items' part of the table."""
+        table = self._table and self._table.only(self.items)
+        return Recommendations, (self.users, self.items, self.scores, self._names, table)
+
+    def to_frame(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """Return the lists with these `columns` of the item table, or else with its titles."""
         asked, found = self._names
-        return pd.DataFrame({asked: self.users, found: self.items, "score": self.scores})
+        frame = pd.DataFrame({asked: self.users, found: self.items, "score": self.scores})
+        return described(frame, self.items, self._table, columns)
 
 
 def flatten(
-    asked: np.ndarray, best: np.ndarray, item_ids: np.ndarray, names: tuple[str, str]
+    asked: np.ndarray,
+    best: np.ndarray,
+    item_ids: np.ndarray,
+    names: tuple[str, str],
+    table: ItemTable | None,
 ) -> Recommendations:
     items = best["item"]
     found = items >= 0
     owners = asked[found.nonzero()[0]]
-    return Recommendations(owners, item_ids.take(items[found]), best["score"][found], names)
+    return Recommendations(owners, item_ids.take(items[found]), best["score"][found], names, table)
 
 
 def best_items(
-    scorer: Scorer, for_strangers: Scorer | None, query: Query, k: int, threads: int
+    scorer: Scorer,
+    for_strangers: Callable[[], Scorer],
+    query: Query,
+    rules: Rules | None,
+    k: int,
+    threads: int,
 ) -> np.ndarray:
-    """Each user's best entries. Users that the model lacks get row 0 of `for_strangers`."""
-    if for_strangers is None or not (strangers := query.rows < 0).any():
-        return rank(scorer, query, k, threads).best
+    """Each user's best entries. Users whose row is -1 get row 0 of the scorer `for_strangers`."""
+
+    def best_of(source: Scorer, own: Query) -> np.ndarray:
+        if rules is None:
+            return rank(source, own, k, threads).best
+        return rank_under(rules, source, own, k, threads)
+
+    if not np.count_nonzero(strangers := query.rows < 0):
+        return best_of(scorer, query)
     query = replace(query, rows=np.maximum(query.rows, 0))
     best = np.full((len(query), min(k, scorer.items)), np.array((0, -1), kernels.ENTRY))
-    for source, which in ((scorer, ~strangers), (for_strangers, strangers)):
-        found = rank(source, query.take(np.flatnonzero(which)), k, threads).best
+    for source, which in ((scorer, ~strangers), (for_strangers(), strangers)):
+        found = best_of(source, query.take(np.flatnonzero(which)))
         best[which, : found.shape[1]] = found
     return best

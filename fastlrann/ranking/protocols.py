@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.seen import Seen
+from fastlrann.ranking.rules import RuleBook
 from fastlrann.ranking.scorers import Scorer
 
 
@@ -22,6 +23,9 @@ class Recommender(Protocol):
     @property
     def excludes_seen(self) -> bool:
         """Whether lists leave out the training data by default."""
+
+    @property
+    def rule_book(self) -> RuleBook: ...
 
     def score_rows(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
         """The scores of pairs, in the model's full precision."""

@@ -1,4 +1,4 @@
-"""Who is asked about, which items are allowed and which rules apply."""
+"""Who is asked about, and which items are allowed."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,9 +7,9 @@ import numpy as np
 
 from fastlrann.data.ids import IdsLike, id_array
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
+from fastlrann.data.seen import ExcludeSeen, Seen
 from fastlrann.ranking.item_sets import ItemSets, item_sets
-from fastlrann.runtime.checks import flag, one_of
+from fastlrann.runtime.checks import one_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,33 +29,32 @@ class Query:
 
     @classmethod
     def of(
-        cls,
-        seen: Seen,
-        users: IdsLike | None,
-        *,
-        candidates: ItemSets | None = None,
-        exclude: ItemSets | None = None,
-        exclude_seen: bool = True,
-        unknown: str = "error",
-        strict: bool = True,
+        cls, seen: Seen, users: IdsLike | None, exclude_seen: ExcludeSeen, unknown: str = "error"
     ) -> Self:
-        """Read the arguments of `recommend`. Unless `strict`, unknown candidates are left out."""
-        strangers = one_of("unknown", unknown, ("error", "popular")) == "popular"
-        if strangers and users is not None:
+        """The query of these user ids, or of all, for any item that they have not seen."""
+        hidden = seen.left_out(exclude_seen)
+        if one_of("unknown", unknown, ("error", "popular")) == "popular" and users is not None:
             asked = id_array(users, seen.users.side)
             rows = seen.users.find(asked)
-        else:
-            remedy = "; use fold_in, or ask for the popular items with unknown='popular'"
-            remedy *= seen.users.side == "user"
-            rows = seen.users.rows(seen.users.values if users is None else users, remedy)
-            asked = seen.users.values[rows]
-        hidden = seen.hidden if flag("exclude_seen", exclude_seen) else seen.nothing
-        allowed = None if candidates is None else item_sets(candidates, seen, asked, strict=strict)
-        query = cls(asked, rows, hidden, rows, allowed)
-        if strangers:
-            query = replace(query, hidden=query.own_hidden(), hidden_rows=query.places())
+            return cls(asked, rows, hidden.take(rows), np.arange(len(rows), dtype=np.int32))
+        remedy = "; use fold_in, or ask for the popular items with unknown='popular'"
+        remedy *= seen.users.side == "user"
+        rows = seen.users.rows(seen.users.values if users is None else users, remedy)
+        return cls(seen.users.values[rows], rows, hidden, rows)
+
+    def narrowed(
+        self,
+        seen: Seen,
+        candidates: ItemSets | None,
+        exclude: ItemSets | None = None,
+        unknown_items: str = "error",
+    ) -> Self:
+        """The query under these arguments of `recommend`."""
+        query, strict = self, one_of("unknown_items", unknown_items, ("error", "ignore")) == "error"
+        if candidates is not None:
+            query = replace(self, candidates=item_sets(candidates, seen, self.asked, strict=strict))
         if exclude is not None:
-            query = query.excluding(item_sets(exclude, seen, asked, strict=False))
+            query = query.excluding(item_sets(exclude, seen, self.asked, strict=False))
         return query
 
     def __len__(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.ranking.query import Query
+from fastlrann.ranking.rules import Rules
 from fastlrann.ranking.scorers import Scorer, Targets
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.limits import require_memory
@@ -53,6 +54,29 @@ def rank(
     places = ranking.best["item"]
     ranking.best["item"] = np.where(places < 0, -1, candidates[places])
     return ranking
+
+
+def rank_under(rules: Rules, scorer: Scorer, query: Query, k: int, threads: int) -> np.ndarray:
+    """Each user's best entries that the rules allow."""
+    candidates, hidden = query.candidates, query.hidden
+
+    def work(part: slice, best: np.ndarray, _: Targets | None) -> None:
+        scores = scorer.rows(query.rows[part])
+        if candidates is not None:
+            allowed: tuple[slice | np.ndarray, np.ndarray]
+            if isinstance(candidates, Pairs):
+                own = candidates.take(np.arange(part.start, part.stop))
+                allowed = own.users(), own.items
+            else:
+                allowed = slice(None), candidates
+            kept, scores[:] = scores[allowed], -np.inf
+            scores[allowed] = kept
+        rules.fill(scores, hidden, query.hidden_rows[part], best)
+
+    with scorer.running():
+        size = min(scorer.batch_size(), 6 * max(1, min(4, 2**22 // scorer.items)))
+        parts = slices(len(query), size)
+        return _in_batches(work, parts, min(k, scorer.items), threads, None, False).best
 
 
 def score_pairs(scorer: Scorer, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:

@@ -23,6 +23,10 @@ class Scorer(ABC):
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        """A new array of the float32 scores of all items for each of these users."""
+
+    @abstractmethod
     def restricted(self, subset: np.ndarray) -> "Scorer":
         """A scorer of these items alone, numbered by their place in `subset`."""
 
@@ -51,28 +55,54 @@ class Targets:
         ranker.count(self.starts, scores, self.counts, self.deep)
 
 
+class PackedItems:
+    """The items' side of a factorization, which any number of scorers and threads may share."""
+
+    def __init__(self, factors: np.ndarray, bias: np.ndarray) -> None:
+        self.factors, self.bias = _single(factors), _single(bias)
+        self.products = kernels.Products(self.factors, self.bias)
+        self._packing, self._lone_users = threading.Lock(), 0
+
+    def packed_for(self, users: int) -> "kernels.Products":
+        with self._packing:
+            # A sketch of the items repays its making once lone users keep coming, if the items
+            # do not fit in a core's own cache.
+            self._lone_users += users == 1
+            self.products.pack(self._lone_users > 4 and self.factors.nbytes > 2**19)
+        return self.products
+
+
 class DotScorer(Scorer):
     """Dot products plus biases, ranked tile by tile inside the kernel."""
 
-    def __init__(
-        self, users: np.ndarray, user_bias: np.ndarray, items: np.ndarray, item_bias: np.ndarray
-    ) -> None:
-        self._arrays = [
-            np.ascontiguousarray(array, np.float32)
-            for array in (users, user_bias, items, item_bias)
-        ]
-        self.items, self._products = len(items), kernels.Products(*self._arrays)
-        self._packing, self._lone_users = threading.Lock(), 0
+    def __init__(self, users: np.ndarray, user_bias: np.ndarray, items: PackedItems) -> None:
+        self.user_factors, self.user_bias = _single(users), _single(user_bias)
+        self.packed, self.items = items, len(items.bias)
+
+    @classmethod
+    def of(
+        cls, users: np.ndarray, user_bias: np.ndarray, items: np.ndarray, item_bias: np.ndarray
+    ) -> "DotScorer":
+        return cls(users, user_bias, PackedItems(items, item_bias))
+
+    def side(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Factors and biases, and the row of each of these users in them."""
+        return self.user_factors, self.user_bias, users
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._products.score(users, items)
+        return self.packed.products.score(*self.side(users), items)
 
-    def restricted(self, subset: np.ndarray) -> "DotScorer":
-        users, user_bias, items, item_bias = self._arrays
-        return DotScorer(users, user_bias, items[subset], item_bias[subset])
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        return self.packed.packed_for(0).rows(*self.side(users))
+
+    def restricted(self, subset: np.ndarray) -> Self:
+        narrow, packed = copy(self), self.packed
+        narrow.packed = PackedItems(packed.factors[subset], packed.bias[subset])
+        narrow.items = len(subset)
+        return narrow
 
     def batch_size(self) -> int:
-        return 6 * max(1, min(16, 2**30 // max(1, self._arrays[2].size)))  # six share a panel
+        return 6 * max(1, min(16, 2**30 // max(1, self.packed.factors.size)))  # six share a panel
 
     def feed(
         self,
@@ -82,29 +112,25 @@ class DotScorer(Scorer):
         extra: np.ndarray | None = None,
     ) -> None:
         """`extra` has a row for each user, which is added to their scores."""
+        factors, bias, rows = self.side(users)
         if targets:
-            scores = self.pairs(users[targets.owners], targets.items)
+            scores = self.packed.products.score(factors, bias, rows[targets.owners], targets.items)
             added = 0 if extra is None else extra[targets.owners, targets.items]
             targets.attach(ranker, scores + added)
-        with self._packing:
-            # A sketch of the items repays its making once lone users keep coming, if the items
-            # do not fit in a core's own cache.
-            self._lone_users += len(users) == 1
-            self._products.pack(self._lone_users > 4 and self._arrays[2].nbytes > 2**19)
-        ranker.scan(self._products, users, extra)
+        ranker.scan(self.packed.packed_for(len(users)), factors, bias, rows, extra)
 
 
-def shared_scores(scores: np.ndarray, users: int) -> Scorer:
+def _single(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)
+
+
+def shared_scores(scores: np.ndarray, users: int) -> DotScorer:
     """A scorer that gives all its users the same score for each item."""
-    return DotScorer(np.zeros((users, 1)), np.zeros(users), np.zeros((len(scores), 1)), scores)
+    return DotScorer.of(np.zeros((users, 1)), np.zeros(users), np.zeros((len(scores), 1)), scores)
 
 
 class RowScorer(Scorer):
     """For models that score all items for a user at once."""
-
-    @abstractmethod
-    def rows(self, users: np.ndarray) -> np.ndarray:
-        """The float32 scores of all items for each of these users."""
 
     def running(self) -> AbstractContextManager[None]:
         return serial_blas()
@@ -181,6 +207,11 @@ class MixedScorer(Scorer):
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._dense.pairs(users, items) + self._sparse.pairs(users, items)
+
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        scores = self._sparse.rows(users)
+        scores += self._dense.rows(users)
+        return scores
 
     def restricted(self, subset: np.ndarray) -> "MixedScorer":
         return MixedScorer(self._dense.restricted(subset), self._sparse.restricted(subset))

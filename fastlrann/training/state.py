@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlrann.data.item_table import ItemTable
 from fastlrann.data.seen import Seen
 
 StoredSettings = dict[str, Any]  # JSON, which each kind of model checks when it takes it in
@@ -18,3 +19,4 @@ class State:
     arrays: dict[str, np.ndarray]
     settings: StoredSettings
     history: list[dict[str, float]] = field(default_factory=list)
+    table: ItemTable | None = None

@@ -1,13 +1,17 @@
 """`fit_als`, and the factorization that it returns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.evaluation.held_out import validation_set
+from fastlrann.io.item_tables import ItemsLike, item_table
+from fastlrann.models.als.baskets import UserSolver
 from fastlrann.models.als.defaults import (
     MOST_ALPHA,
     MOST_L2,
@@ -19,6 +23,7 @@ from fastlrann.models.als.folding import folded_rows
 from fastlrann.models.als.trainer import AlsTrainer, als_arrays
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.factorization import Factorization
+from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import as_seed, positive, whole
 from fastlrann.runtime.limits import MAX_P
@@ -71,9 +76,33 @@ class AlsFactorization(Factorization):
         if self.seen.trained.filled_values().min(initial=1) <= 0:
             raise ValueError("its counts must be above 0")
 
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
+    @cached_property
+    def _solver(self) -> UserSolver:
+        return UserSolver(self.item_factors, self.state.settings["l2"])
+
+    @cached_property
+    def _usual_extra(self) -> float:
+        """A basket has no counts, so each item gets the confidence of a usual positive."""
+        some = (
+            np.ones(1)
+            if (counts := self.seen.trained.values) is None
+            else counts[:: 1 + len(counts) // 10**4]
+        )
+        return self.state.settings["alpha"] * float(np.log2(1 + some).sum()) / max(1, len(some))
+
+    def basket_scorer(self, baskets: Pairs) -> Scorer:
+        extra = np.full(len(baskets), self._usual_extra, np.float32)
+        return self.scorer_of(self._solver.solve(baskets, extra))
+
+    def contributions(self, user: int, item: int) -> np.ndarray:
+        own = extra_confidence(
+            self.seen.trained.take(np.array([user])), self.state.settings["alpha"]
+        )
+        return self._solver.contributions(own.items, own.filled_values(), self.item_factors[item])
+
+    def folded(self, data: InteractionsLike, threads: int) -> Self:
         data, settings = self.seen.widened(as_interactions(data)), self.state.settings
-        new = _counted(data, threads := thread_count(threads))
+        new = _counted(data, threads)
         seen, learning = self.seen.folded(new, ~self.has_evidence, add_values=data.kind == "count")
         liked = extra_confidence(seen.trained, settings["alpha"])
         free = new.trained.counts() > 0, learning
@@ -91,6 +120,7 @@ def fit_als(
     l2: float | None = None,
     epochs: int = 15,
     init: FactorModel | None = None,
+    items: ItemsLike | None = None,
     validation: InteractionsLike | None = None,
     patience: int | None = None,
     callback: Callback[AlsFactorization] | None = None,
@@ -136,10 +166,12 @@ def fit_als(
     liked = extra_confidence(seen.trained, alpha)
     l2 = default_l2(liked) if settings.l2 is None else float(settings.l2)
     stored = {"p": p, "alpha": alpha, "l2": l2, "epochs": int(epochs), "seed": as_seed(seed)}
+    table = item_table(items, seen.items)
     held_out = validation_set(AlsFactorization, seen, watch.validation, "ndcg")
     with serial_blas(), Crew(threads) as crew:
         trainer = AlsTrainer(seen, liked, stored, init, crew)
-        return train(trainer, int(epochs), AlsFactorization.from_state, watch, held_out, threads)
+        model = train(trainer, int(epochs), AlsFactorization.from_state, watch, held_out, threads)
+    return model.with_table(table, threads)
 
 
 def _counted(data: Interactions, threads: int) -> Seen:

@@ -8,9 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fastlrann.data.interactions import InteractionsLike, as_interactions
+from fastlrann.data.item_table import ItemTable
+from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
-from fastlrann.models.base import Model, check_array
+from fastlrann.models.base import Model
+from fastlrann.models.blend.content import content_arrays
+from fastlrann.models.blend.features import item_features
 from fastlrann.models.blend.folding import folded_signals
+from fastlrann.models.blend.histories import Histories
 from fastlrann.models.blend.history import (
     Clock,
     carried_over,
@@ -18,12 +23,15 @@ from fastlrann.models.blend.history import (
     positive_events,
     recorded,
 )
-from fastlrann.models.blend.scoring import FACTORS, SIGNALS, Catalogue, Mixture, Profiles, uses
-from fastlrann.models.links import stored_links
+from fastlrann.models.blend.mixture import Mixture
+from fastlrann.models.blend.newcomers import cold_offset
+from fastlrann.models.blend.terms import FACTOR_TERMS, SIGNALS, Catalogue, Profiles, uses
+from fastlrann.models.core import check_array
+from fastlrann.models.links import Ridge
+from fastlrann.models.neighbors import NeighborSettings
 from fastlrann.ranking.scorers import Scorer, shared_scores
 from fastlrann.runtime.checks import flag, number, one_of, positive, whole
 from fastlrann.runtime.limits import MAX_P
-from fastlrann.runtime.threads import thread_count
 from fastlrann.training.state import State
 
 _TERMS = [term for terms in SIGNALS.values() for term in terms]
@@ -59,16 +67,25 @@ class Blend(Model):
         shapes = history_shapes(state.seen.positives, self._clock is not None, repeats)
         if any(arrays[name].min(initial=0) < 0 for name in shapes):
             raise ValueError("its ages and counts must not be negative")
-        for name in filter(settings["weights"].__contains__, FACTORS):
-            p = whole("p", arrays[f"{name}.users"].shape[-1], 1, MAX_P)
-            shapes |= {f"{name}.users": (users, p), f"{name}.items": (items, p)}
-            shapes |= {"bpr.bias": (items,)} if name == "bpr" else {}
+        needed = {side for term, side in FACTOR_TERMS.items() if term in settings["weights"]}
+        for side in needed | {side for side in FACTOR_TERMS.values() if f"{side}.items" in arrays}:
+            p = whole("p", arrays[f"{side}.users"].shape[-1], 1, MAX_P)
+            shapes |= {f"{side}.users": (users, p), f"{side}.items": (items, p)}
+            shapes |= {"bpr.bias": (items,)} if side == "bpr" else {}
+            if side == "als" and "content.starts" in arrays:
+                shapes["content.factors"] = items, p
         for name, shape in shapes.items():
             check_array(name, arrays[name], shape, (np.float32,))
-        linked = uses(settings["weights"], "neighbors", "recent")
-        own, links = {n: arrays[n] for n in shapes}, stored_links(arrays, items) if linked else None
-        self._profiles = Profiles(state.seen.positives, own)
-        self._catalogue = Catalogue(state.seen.popularity, settings["usual_count"], own, links)
+        self._profiles = Profiles(state.seen.positives, {name: arrays[name] for name in shapes})
+        self._catalogue = Catalogue(state.seen.popularity, settings["usual_count"], arrays)
+
+    def verify(self) -> None:
+        settings = self.state.settings
+        neighbors, l2, dropout = Ridge(**settings["neighbors"])
+        NeighborSettings(neighbors=neighbors, l2=l2)
+        positive("dropout", dropout, or_zero=True)
+        for name in ("alpha", "l2", "usual_length"):
+            positive(name, settings["als"][name])
 
     def __repr__(self) -> str:
         used = [name for name in SIGNALS if uses(self.state.settings["weights"], name)]
@@ -79,25 +96,44 @@ class Blend(Model):
         frame = pd.DataFrame(self.state.settings["parts"])
         return frame.astype({"ndcg": float, "weight": float})
 
+    def summary(self) -> list[pd.DataFrame]:
+        return [*super().summary(), self.parts.round(3)]
+
     @cached_property
     def _mixture(self) -> Mixture:
-        return Mixture(self._catalogue, self.state.settings["weights"])
+        weights = self.state.settings["weights"]
+        offset = cold_offset(self._catalogue, weights, self._profiles, self.excludes_seen)
+        return Mixture(self._catalogue, weights, offset)
+
+    @cached_property
+    def _histories(self) -> Histories:
+        return Histories(self._mixture, self._profiles, self.state.settings["als"])
 
     @cached_property
     def scorer(self) -> Scorer:
         return self._mixture.scorer(self._profiles)
 
+    def basket_scorer(self, baskets: Pairs) -> Scorer:
+        return self._mixture.scorer(self._histories.profiles(baskets))
+
+    def contributions(self, user: int, item: int) -> np.ndarray:
+        return self._histories.contributions(user, item)
+
+    @cached_property
+    def has_evidence(self) -> np.ndarray:
+        return (self.seen.popularity > 0) | self._catalogue.cold
+
+    def likeness_without_users(self) -> Pairs:
+        return self._catalogue.content_links(cold=True).transposed()
+
     @cached_property
     def stranger_scorer(self) -> Scorer:
         return shared_scores(self._catalogue.for_strangers(self.state.settings["weights"]), 1)
 
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
-        """As for every model, and popularity, trends and repeats are brought up to date too.
-
-        If the fit chose the positives among ratings, it does the same here.
-        """
-        threads, data, settings = thread_count(threads), as_interactions(data), self.state.settings
-        if settings.get("liked") is not None and data.kind != "label":
+    def folded(self, data: InteractionsLike, threads: int) -> Self:
+        """If the fit chose the positives among ratings, it does the same here."""
+        data, settings = as_interactions(data), self.state.settings
+        if settings.get("liked") is not None and data.kind != "label" and len(data):
             data = data.liked(None if isinstance(settings["liked"], str) else settings["liked"])
         data = self.seen.widened(data)
         new, log = Seen.of_positives(data, threads), positive_events(data)
@@ -110,5 +146,14 @@ class Blend(Model):
         history = carried_over(own, self.seen.positives, seen.positives, clock, elapsed)
         arrays = recorded(log, seen.positives, clock, "counts" in own, history)
         free = new.trained.counts() > 0, learning
-        arrays |= folded_signals(self.state, self._catalogue.links, seen, free, threads)
+        arrays |= folded_signals(self.state, self._catalogue, seen.positives, free, threads)
         return self.from_state(replace(self.state, seen=seen, arrays=arrays, settings=settings))
+
+    def with_table(self, table: ItemTable | None, threads: int) -> Self:
+        """What the features say is worked out anew, and the weights stay."""
+        model = super().with_table(table, threads)
+        features, arrays = item_features(table, model.item_ids), model.state.arrays
+        if features is None:
+            return model
+        content = content_arrays(features, model.seen.popularity, arrays.get("als.items"), threads)
+        return self.from_state(replace(model.state, arrays=arrays | content))

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.item_table import ItemTable
 from fastlrann.data.seen import Seen
 from fastlrann.evaluation.validation import Cut, telling_times, validation_cuts
+from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.blend.blend import Blend
+from fastlrann.models.blend.content import content_arrays
+from fastlrann.models.blend.features import item_features
 from fastlrann.models.blend.history import Arrays, Clock, positive_events, recorded
 from fastlrann.models.blend.learning import LEARNERS, signal_settings
-from fastlrann.models.blend.scoring import SIGNALS, Catalogue, Profiles, uses, usual_count
+from fastlrann.models.blend.terms import SIGNALS, Catalogue, Profiles, uses, usual_count
 from fastlrann.models.blend.weighing import Trial, Verdict, prior_weights, weigh
-from fastlrann.models.links import stored_links
 from fastlrann.runtime.checks import as_seed, flag, positive
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.progress import progress_bar
@@ -42,6 +45,7 @@ class BlendSettings(Settings):
 def fit(
     data: InteractionsLike,
     *,
+    items: ItemsLike | None = None,
     exclude_seen: bool = True,
     effort: float = 1.0,
     seed: int | None = 0,
@@ -59,6 +63,9 @@ def fit(
     data : Interactions, long frame, sparse matrix or 2-D array
         Users as rows. Of star ratings, those at or above the user's mean are the positives, and
         a warning says so. Of anything else, each value above 0 is.
+    items : frame or file, optional
+        One row for each item. The blend keeps it for titles and rules. It also learns from its
+        categories, tags, text, numbers and vectors, and so can recommend items with no events.
     exclude_seen : bool
         False fits for lists that may repeat what a user has, as a grocer's do. That becomes the
         model's default in `recommend` and `evaluate`.
@@ -83,6 +90,8 @@ def fit(
             "mean; pass data.liked() or data.liked(threshold) to choose them yourself",
             stacklevel=2,
         )
+    if (table := item_table(items, data.items)) is not None:
+        data = data.aligned(data.users, data.items.extended(table.ids))
     seen = require_positives(Seen.of_positives(data, threads))
     stored |= {"seed": seed} | signal_settings(seen.positives, settings.effort, seed)
     width = stored["bpr"]["p"] * stored["bpr"]["members"] + stored["als"]["p"]
@@ -92,7 +101,7 @@ def fit(
         f"Lower effort. {RAW_IDS_REMEDY}",
     )
     with progress_bar(progress, _STEPS, "Fitting", **_BAR) as advance:
-        return _Fitting(positive_events(data), stored, threads, advance).blend(seen)
+        return _Fitting(positive_events(data), table, stored, threads, advance).blend(seen)
 
 
 class _Fitting:
@@ -101,12 +110,14 @@ class _Fitting:
     def __init__(
         self,
         log: Interactions,
+        table: ItemTable | None,
         stored: StoredSettings,
         threads: int,
         advance: Callable[[float, str], None],
     ) -> None:
         self.log, self.stored, self.threads, self.advance = log, stored, threads, advance
         self.clock = None if (times := telling_times(log)) is None else Clock.of(times)
+        self.table, self.features = table, item_features(table, log.item_ids)
         self.seconds = dict.fromkeys(SIGNALS, 0.0)
         self.repeats, self.left = not stored["exclude_seen"], _STEPS
 
@@ -116,6 +127,8 @@ class _Fitting:
         clock = self.clock if uses(weights, "trending", "recent", "repeats") else None
         needs = {"neighbors": ("neighbors", "recent")}
         signals = [name for name in LEARNERS if uses(weights, *needs.get(name, [name]))]
+        if self.features is not None and "als" not in signals:  # new items are placed in its space
+            signals.append("als")
         arrays = recorded(self.log, seen.positives, clock, uses(weights, "repeats"))
         arrays |= self._learn(seen, signals, self.stored, self.left, "final")
         self.advance(self.left, "")
@@ -132,10 +145,11 @@ class _Fitting:
             "clock": clock and [clock.now, clock.horizon],
             "usual_count": usual_count(seen.popularity),
         }
-        return Blend.from_state(State(seen, arrays, self.stored | found))
+        return Blend.from_state(State(seen, arrays, self.stored | found, table=self.table))
 
     def _signals(self, by_time: bool) -> list[str]:
         absent = ["trending", "recent"] * (not by_time) + ["repeats"] * (not self.repeats)
+        absent += ["content"] * (self.features is None)
         return [name for name in SIGNALS if name not in absent]
 
     def _validate(self) -> tuple[Verdict, bool]:
@@ -164,8 +178,7 @@ class _Fitting:
         arrays |= self._learn(seen, list(LEARNERS), settings, 0.4 * self.left, "validation")
         profiles = Profiles(seen.positives, arrays).take(users)
         own = {name: array for name, array in arrays.items() if name not in profiles.arrays}
-        links = stored_links(arrays, len(seen.items))
-        catalogue = Catalogue(seen.popularity, usual_count(seen.popularity), own, links)
+        catalogue = Catalogue(seen.popularity, usual_count(seen.popularity), own)
         hidden = seen.nothing.take(users) if self.repeats else profiles.liked
         return Trial(catalogue, profiles, hidden, cut.targets.take(users), self.threads)
 
@@ -185,4 +198,9 @@ class _Fitting:
             started = time.perf_counter()
             arrays |= LEARNERS[name](seen, settings[name], self.threads, tick)
             self.seconds[name] += time.perf_counter() - started
+        if self.features is not None:
+            self.advance(0, f"{stage}: content")
+            started, factors = time.perf_counter(), arrays["als.items"]
+            arrays |= content_arrays(self.features, seen.popularity, factors, self.threads)
+            self.seconds["content"] += time.perf_counter() - started
         return arrays

@@ -3,42 +3,69 @@
 import numpy as np
 
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
 from fastlrann.models.als.folding import folded_rows
 from fastlrann.models.blend.history import Arrays
 from fastlrann.models.blend.learning import als_confidence
+from fastlrann.models.blend.terms import Catalogue
+from fastlrann.models.estimator import RowEstimator
 from fastlrann.models.links import Ridge, folded_links
-from fastlrann.models.mf.factorization import Factorization
-from fastlrann.models.mf.wrapped import folded_arrays
 from fastlrann.models.storage import pair_arrays
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.threads import Crew
 from fastlrann.training.state import State
 
+Free = tuple[np.ndarray, np.ndarray]  # masks of the users and the items to fit anew
+
 
 def folded_signals(
-    old: State, links: Pairs | None, seen: Seen, free: tuple[np.ndarray, np.ndarray], threads: int
+    old: State, catalogue: Catalogue, liked: Pairs, free: Free, threads: int
 ) -> Arrays:
-    """The signals' arrays for the ids in `seen`, with the `free` users and items fitted anew."""
-    arrays, settings, liked = old.arrays, old.settings, seen.positives
+    """The signals' arrays for the users and the items of `liked`."""
+    arrays, settings = old.arrays, old.settings
     new: Arrays = {}
-    if links is not None:
-        links = folded_links(links, liked, free[1], Ridge(**settings["neighbors"]), threads)
-        new |= pair_arrays("weights", links)
-    with serial_blas(), Crew(threads) as crew:
-        if "als" in settings["weights"]:
-            own, rows = settings["als"], (arrays["als.users"], arrays["als.items"])
+    if "weights.starts" in arrays:
+        ridge = Ridge(**settings["neighbors"])
+        new |= pair_arrays("weights", folded_links(catalogue.links, liked, free[1], ridge, threads))
+    if "content.starts" in arrays:
+        new |= pair_arrays("content", catalogue.content.enlarged((liked.width,) * 2))
+    if "content.factors" in arrays:
+        new["content.factors"] = _padded(arrays["content.factors"], liked.width)
+    if "als" in catalogue.sides:
+        own, rows = settings["als"], (arrays["als.users"], arrays["als.items"])
+        with serial_blas(), Crew(threads) as crew:
             rows = folded_rows(rows, als_confidence(liked, own), free, own["l2"], crew, rounds=1)
-            new |= {"als.users": rows[0], "als.items": rows[1]}
-        if "bpr" in settings["weights"]:
-            names = {
-                "user_factors": "bpr.users",
-                "item_factors": "bpr.items",
-                "item_bias": "bpr.bias",
-            }
-            given = {name: arrays[stored] for name, stored in names.items()}
-            given["user_bias"] = np.zeros(len(old.seen.users), np.float32)
-            found = folded_arrays(Factorization.from_state(State(old.seen, given, {})), seen, *free)
-            found["item_bias"][seen.popularity == 0] = 0
-            new |= {stored: found[name] for name, stored in names.items()}
+        new |= {"als.users": rows[0], "als.items": rows[1]}
+    if "bpr" in catalogue.sides:
+        new |= _folded_bpr(arrays, old.seen.positives, liked, free)
     return new
+
+
+def _folded_bpr(arrays: Arrays, before: Pairs, liked: Pairs, free: Free) -> Arrays:
+    """Estimates, since SGD would need a pass over all the data to find a new item's level."""
+    users, items = (
+        _padded(arrays["bpr.users"], liked.shape[0]),
+        _padded(arrays["bpr.items"], liked.width),
+    )
+    bias, (free_users, free_items) = (
+        _padded(arrays["bpr.bias"], liked.width),
+        map(np.flatnonzero, free),
+    )
+    estimator, own = (
+        RowEstimator(arrays["bpr.users"], arrays["bpr.items"], before),
+        liked.take(free_users),
+    )
+    # A known user keeps their own factors, and moves by what the new positives change.
+    earlier = before.enlarged(liked.shape).take(free_users)
+    users[free_users] += estimator.estimate(own, items) - estimator.estimate(earlier, items)
+    if len(free_items):
+        # As one more column, the bias gets the mean of the items that are as popular.
+        wider = np.pad(users, [(0, 0), (0, 1)])
+        rows = np.column_stack([arrays["bpr.items"], arrays["bpr.bias"]])
+        estimator = RowEstimator(rows, wider[: before.shape[0]], before.transposed())
+        found = estimator.estimate(liked.restricted(free_items).transposed(), wider)
+        items[free_items], bias[free_items] = found[:, :-1], found[:, -1]
+    return {"bpr.users": users, "bpr.items": items, "bpr.bias": bias}
+
+
+def _padded(array: np.ndarray, rows: int) -> np.ndarray:
+    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))

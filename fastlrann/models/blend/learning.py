@@ -27,7 +27,7 @@ def signal_settings(liked: Pairs, effort: float, seed: int) -> StoredSettings:
     usual_epochs = default_settings("log-sigmoid", p, liked, None).epochs
     members = max(1, round(effort**1.5))
     epochs = max(1, round(usual_epochs * min(effort, effort**0.5)))
-    als = {"p": p if liked.active_shape()[1] < 2000 else 2 * p, "seed": seed}
+    als: StoredSettings = {"p": p if liked.active_shape()[1] < 2000 else 2 * p, "seed": seed}
     als |= {"epochs": max(2, round(10 * effort**0.5)), "alpha": als_defaults.default_alpha(liked)}
     als |= {"usual_length": len(liked) / liked.active_shape()[0]}
     als["l2"] = als_defaults.default_l2(als_confidence(liked, als))

@@ -7,16 +7,9 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.evaluation.metrics import Ranks, ndcg
+from fastlrann.models.blend.mixture import Mixture, term_scorer
 from fastlrann.models.blend.regression import Choices, Estimate
-from fastlrann.models.blend.scoring import (
-    FACTORS,
-    SIGNALS,
-    Catalogue,
-    Mixture,
-    Profiles,
-    Weights,
-    term_scorer,
-)
+from fastlrann.models.blend.terms import FACTOR_TERMS, SIGNALS, Catalogue, Profiles, Weights
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.scan import rank, score_pairs
 from fastlrann.ranking.scorers import Scorer
@@ -30,6 +23,9 @@ _PRIORS = {
     "links": (3.0, 1.0),
     "strongest_links": (2.0, 0.3),
     "popularity": (0.0, -0.1),
+    "content_factors": (0.7, 0.7),
+    "content_links": (0.5, 0.5),
+    "strongest_content_links": (0.5, 0.5),
     "short_trend": (0.0, 0.0),
     "medium_trend": (0.0, 0.4),
     "long_trend": (0.0, 0.3),
@@ -43,11 +39,12 @@ _PRIORS = {
 }
 _SOLOS = {  # the terms by which a signal may rank alone
     "trending": SIGNALS["trending"][:3],
+    "content": SIGNALS["content"][:2],
     "repeats": SIGNALS["repeats"][1:],
 }
 _CANDIDATES = 30  # from each ranking
 _MOST_ROUNDS, _FEW_STRAYS = 3, 0.1
-_LEEWAY = 0.7  # of a weight, as a share of its prior
+_LEAST_LEEWAY = 0.4, 0.15, 0.15  # around the prior, for the three parts of a weight
 _LEAST_GAIN = 0.002  # that keeps a signal, in log-likelihood for each held-out positive
 
 
@@ -88,7 +85,10 @@ class Trial:
             scorer = term_scorer(self.catalogue, term, self.profiles)
             base[:] = score_pairs(scorer, rows, offered.items, self.threads)
             # A product of factors cannot carry the sum of a user's weight and an item's.
-            by_item[:], by_user[:] = base * item_tilts, 0 if term in FACTORS else base * user_tilts
+            by_item[:], by_user[:] = (
+                base * item_tilts,
+                0 if term in FACTOR_TERMS else base * user_tilts,
+            )
         # One user's many targets are not as much evidence as one each from many users.
         credit = hit * hits[rows] ** -0.25
         return columns.reshape(3 * len(terms), -1), offered.counts()[hits > 0], credit
@@ -173,7 +173,7 @@ def _learnt(
     """The weights of the signals that help, and how far each of those moves the scores."""
     owners = np.repeat([signal for signal in signals for _ in SIGNALS[signal]], 3)
     places = {signal: np.flatnonzero(owners == signal) for signal in signals}
-    leeway = np.repeat([max(0.15, _LEEWAY * max(_PRIORS[term])) for term in prior], 3)
+    leeway = np.ravel([np.maximum(_LEAST_LEEWAY, 0.7 * max(_PRIORS[term])) for term in prior])
     estimate, kept = choices.best(np.ravel(list(prior.values())), leeway), list(signals)
 
     def worth(signal: str, estimate: Estimate) -> float:

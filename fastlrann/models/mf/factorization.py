@@ -17,7 +17,7 @@ from fastlrann.models.mf.trainer import FactorTrainer
 from fastlrann.models.mf.wrapped import folded_arrays
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import whole
-from fastlrann.runtime.threads import Crew, thread_count
+from fastlrann.runtime.threads import Crew
 from fastlrann.training.fold import plan_fold
 from fastlrann.training.loop import train
 from fastlrann.training.recipe import Recipe
@@ -88,8 +88,8 @@ class Factorization(FactorModel):
     def _has_recipe(self) -> bool:
         return bool(self.state.settings)
 
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
-        threads, data = thread_count(threads), as_interactions(data)
+    def folded(self, data: InteractionsLike, threads: int) -> Self:
+        data = as_interactions(data)
         if not self._has_recipe:
             return self.from_state(self._folded_by_least_squares(data))
         if self.state.settings.get("members", 1) > 1:
@@ -115,7 +115,7 @@ class Factorization(FactorModel):
             self.from_state(replace(state, settings=recipe.settings()))
             for state, recipe in zip(parted(self, count), recipes, strict=True)
         ]
-        folded = [member.fold_in(data, threads=threads) for member in members]
+        folded = [member.folded(data, threads) for member in members]
         state = joined([member.state for member in folded])
         for name, array in state.arrays.items():  # joining rounds, so unmoved rows are put back
             old, new = members[0].state.arrays[name], folded[0].state.arrays[name]

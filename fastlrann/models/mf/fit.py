@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from fastlrann.data.interactions import InteractionsLike
 from fastlrann.data.seen import Seen
 from fastlrann.evaluation.held_out import validation_set
+from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.defaults import default_settings
 from fastlrann.models.mf.factorization import Factorization
@@ -64,6 +65,7 @@ def fit_bpr(
     members: int = 1,
     weights: Weights = None,
     init: FactorModel | None = None,
+    items: ItemsLike | None = None,
     validation: InteractionsLike | None = None,
     patience: int | None = None,
     callback: Callback[Factorization] | None = None,
@@ -118,6 +120,8 @@ def fit_bpr(
         Weights are scaled to a mean of 1.
     init : fitted model
         Start from its factors, matched by id. It is not changed.
+    items : frame or file, optional
+        An item table, which the model keeps for titles and rules.
     validation : held-out data
         Its NDCG@10 goes into `history` after each epoch.
     patience : int
@@ -141,7 +145,7 @@ def fit_bpr(
         batch_size=batch_size, weights=named_weights(weights), loss=loss, members=members,
     )  # fmt: skip
     watch = Watch(validation, patience, callback, progress)
-    return _fit(data, settings, weights, init, watch, as_seed(seed), thread_count(threads))
+    return _fit(data, settings, weights, init, items, watch, as_seed(seed), thread_count(threads))
 
 
 def fit_bce(
@@ -156,6 +160,7 @@ def fit_bce(
     batch_size: int | None = None,
     weights: Weights = None,
     init: FactorModel | None = None,
+    items: ItemsLike | None = None,
     validation: InteractionsLike | None = None,
     patience: int | None = None,
     callback: Callback[Factorization] | None = None,
@@ -193,7 +198,7 @@ def fit_bce(
         batch_size=batch_size, weights=named_weights(weights),
     )  # fmt: skip
     watch = Watch(validation, patience, callback, progress)
-    return _fit(data, settings, weights, init, watch, as_seed(seed), thread_count(threads))
+    return _fit(data, settings, weights, init, items, watch, as_seed(seed), thread_count(threads))
 
 
 def _fit(
@@ -201,13 +206,16 @@ def _fit(
     settings: GradientSettings,
     weights: Weights,
     init: FactorModel | None,
+    items: ItemsLike | None,
     watch: Watch[Factorization],
     seed: int,
     threads: int,
 ) -> Factorization:
     seen = gradient_examples(data, settings, weights, init, threads)
     untouched = init is None and settings.chosen() <= {"p", "epochs", "members"}
-    return fit_factors(seen, settings, init, watch, seed, threads, shrinks=untouched)
+    table = item_table(items, seen.items)
+    model = fit_factors(seen, settings, init, watch, seed, threads, shrinks=untouched)
+    return model.with_table(table, threads)
 
 
 def fit_factors(

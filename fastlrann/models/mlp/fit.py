@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.evaluation.held_out import validation_set
+from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mlp.architecture import Architecture, architecture
 from fastlrann.models.mlp.network import Network
@@ -80,6 +81,7 @@ def fit_mlp(
     negatives: int | None = None,
     batch_size: int | None = None,
     weights: Weights = None,
+    items: ItemsLike | None = None,
     validation: InteractionsLike | None = None,
     patience: int | None = None,
     callback: Callback[Network] | None = None,
@@ -139,6 +141,7 @@ def fit_mlp(
     seen = gradient_examples(data, settings, weights, init, threads)
     plan = settings.filled(_default_settings(settings, seen.trained), p, as_seed(seed))
     net = settings.architecture(p)
+    table = item_table(items, seen.items)
     held_out = validation_set(Network, seen, validation, "ndcg")
     rows = min(plan.batch_size, len(seen.trained)) * (1 + plan.negatives)
     size = 48 * net.size + 32 * rows * (plan.p + sum(net.widths))
@@ -170,7 +173,8 @@ def fit_mlp(
     examples = weighted(seen.trained, plan.weights)
     free = Free(not freeze, not freeze, item_bias=plan.method.network_item_bias, layers=True)
     trainer = NetworkTrainer(seen, examples, plan, net, tables, flat.astype(dtype), stored, free)
-    return train(trainer, plan.epochs, Network.from_state, watch, held_out, threads)
+    model = train(trainer, plan.epochs, Network.from_state, watch, held_out, threads)
+    return model.with_table(table, threads)
 
 
 def _default_settings(settings: MlpSettings, trained: Pairs) -> Defaults:

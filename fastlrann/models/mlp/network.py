@@ -55,11 +55,13 @@ class Network(FactorModel):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return network_scorer(
-            self.architecture, self.layers, self.user_factors, self.item_factors, self.item_bias
-        )
+        return self.scorer_of(self.user_factors)
 
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
+    def scorer_of(self, users: np.ndarray) -> Scorer:
+        items = self.item_factors, self.item_bias
+        return network_scorer(self.architecture, self.layers, users, *items)
+
+    def folded(self, data: InteractionsLike, threads: int) -> Self:
         recipe = replace(self._recipe, recipe="default", epochs=60, lr=0.05)
         fold = plan_fold(self.seen, ~self.has_evidence, data, recipe)
         flat = self.state.arrays["network"].copy()
@@ -86,4 +88,4 @@ class Network(FactorModel):
             free,
         )
         folded = train(trainer, recipe.epochs, self.from_state)
-        return self.from_state(replace(folded.state, history=self.state.history))
+        return self.from_state(replace(self.state, seen=fold.seen, arrays=folded.state.arrays))

@@ -24,10 +24,12 @@ def network_scorer(
     # With no hidden layer, the network is a factorization.
     weights, bias = layers[0][0][:, 0], layers[0][1]
     if net.inputs == "hadamard":
-        return DotScorer(users * weights, np.repeat(bias, len(users)), items, item_bias)
+        return DotScorer.of(users * weights, np.repeat(bias, len(users)), items, item_bias)
     user_share = np.einsum("uk,k->u", users, weights[: net.p]) + bias
     item_share = np.einsum("ik,k->i", items, weights[net.p :]) + item_bias
-    return DotScorer(np.zeros((len(users), 1)), user_share, np.zeros((len(items), 1)), item_share)
+    return DotScorer.of(
+        np.zeros((len(users), 1)), user_share, np.zeros((len(items), 1)), item_share
+    )
 
 
 class _DeepScorer(RowScorer):

@@ -6,6 +6,7 @@ from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.evaluation.held_out import validation_set
+from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.nmf.cells import read_cells
 from fastlrann.models.nmf.constraints import Constraints, constraint_list
@@ -59,6 +60,7 @@ def fit_nmf(
     l2: float | None = None,
     epochs: int = 200,
     tol: float = 1e-5,
+    items: ItemsLike | None = None,
     validation: InteractionsLike | None = None,
     patience: int | None = None,
     callback: Callback[NMF] | None = None,
@@ -96,7 +98,7 @@ def fit_nmf(
     validation : held-out cells
         Their RMSE goes into `history` after each iteration.
 
-    `patience`, `callback`, `seed`, `threads` and `progress` are those of `fit_bpr`.
+    `items`, `patience`, `callback`, `seed`, `threads` and `progress` are those of `fit_bpr`.
 
     Examples
     --------
@@ -129,6 +131,7 @@ def fit_nmf(
         f"NMF of this {seen.shape} matrix",
         f"Lower p. {RAW_IDS_REMEDY}",
     )
+    table = item_table(items, seen.items)
     held_out = validation_set(NMF, seen, validation, "rmse")
 
     with Crew(min(threads, 1 + len(seen.trained) // _CELLS_PER_THREAD)) as crew, serial_blas():
@@ -140,4 +143,5 @@ def fit_nmf(
         )
         trainer.settings["epochs"] = int(given.epochs)
         model = train(trainer, given.epochs, NMF.from_state, watch, held_out, threads)
-    return model.with_empty_rows_filled() if cells.absent == "missing" else model
+    model = model.with_empty_rows_filled() if cells.absent == "missing" else model
+    return model.with_table(table, threads)

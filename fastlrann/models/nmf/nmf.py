@@ -19,6 +19,7 @@ from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import flag, one_of, positive
 from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import Crew, thread_count
+from fastlrann.training.settings import Examples
 
 if TYPE_CHECKING:
     from fastlrann.models.nmf.half_step import HalfStep
@@ -54,6 +55,10 @@ class NMF(FactorModel):
         if isinstance(table, Interactions) or looks_long(table):
             return as_interactions(table)
         return read_cells(table, "missing").to_interactions()
+
+    @property
+    def learns_from(self) -> Examples:
+        return "values"
 
     def _order(self, side: str) -> list[AtLeast]:
         return [AtLeast(*entry) for entry in self.state.settings[f"{side}_order"]]
@@ -139,8 +144,8 @@ class NMF(FactorModel):
         ridge = Ridge(float(settings["l2"]), float(settings.get("center", 0)))
         return HalfStep(matrix, order, ids, self.p, ridge, crew, only)
 
-    def fold_in(self, data: InteractionsLike, *, threads: int | None = None) -> Self:
-        """As for every model, but a user in `user_order` brings all of those into the refit."""
+    def folded(self, data: InteractionsLike, threads: int) -> Self:
+        """A user in `user_order` brings all of those into the refit."""
         absent = self.state.settings["absent"]
         new = self.seen.widened(self.read(data))
         read_cells(new, absent)  # refuses negative values
@@ -149,7 +154,7 @@ class NMF(FactorModel):
         users = self._padded(self.user_factors, len(seen.users))
         items = self._padded(self.item_factors, len(seen.items))
 
-        with Crew(thread_count(threads)) as crew:
+        with Crew(threads) as crew:
 
             def half_step(ids: Ids, free: np.ndarray) -> "HalfStep":
                 return self._half_step(seen.trained, absent, ids, self._order(ids.side), crew, free)
