@@ -25,7 +25,9 @@ def pytest_collection_modifyitems(items):
 
     def contest(item):
         options = item.callspec.params if hasattr(item, "callspec") else {}
-        shared = [options.get(name) for name in ("data", "p", "loss", "network", "millions")]
+        shared = [
+            options.get(name) for name in ("data", "p", "loss", "network", "kind", "millions")
+        ]
         return item.path, re.sub(r"_peer|_in_\w+", "", item.originalname), *shared
 
     for item in items:

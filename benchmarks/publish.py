@@ -152,6 +152,34 @@ def tuning(results):
     return table(["NDCG@10 of `fit_bpr`", "Default", "Tuned", "Hindsight", "Share", "Time"], rows)
 
 
+def baskets(results):
+    own = [result for result in results if result.get("table") == "baskets"]
+    rows = [[r["contest"], *(f"{share:.1%}" for share in r["shares"].values())] for r in own]
+    return table(["Share of NDCG@10", *(own[0]["shares"] if own else [])], rows)
+
+
+def new_items(results):
+    own = [result for result in results if result.get("table") == "new"]
+    rows = [[r["side"], figure(r["quality"]), duration(r["time"])] for r in own]
+    return table(["New items", "NDCG@10", "Fit"], rows)
+
+
+def daily(results):
+    rows = [
+        [
+            r["contest"],
+            *map(figure, r["figures"]),
+            f"**{r['figures'][1] / r['figures'][2]:.1%}**",
+            duration(np.mean(r["folds"])),
+            f"**{r['time'] / np.mean(r['folds']):.0f}**",
+        ]
+        for r in results
+        if r.get("table") == "daily"
+    ]
+    header = ["NDCG@10", "Not updated", "Folded in", "Refit", "Share", "A batch", "Refit over it"]
+    return table(header, rows)
+
+
 def reading(results):
     rows = []
     own = [result for result in results if result.get("table") == "reading"]
@@ -305,6 +333,9 @@ def main():
         classics,
         record,
         tuning,
+        baskets,
+        new_items,
+        daily,
         reading,
         defaults,
         networks,

@@ -117,7 +117,7 @@ class Pairs:
         return Pairs(self.starts, self.items, values, self.width)
 
     def where(self, keep: np.ndarray) -> "Pairs":
-        if keep.all():
+        if np.count_nonzero(keep) == len(keep):
             return self
         kept = np.flatnonzero(keep)
         return self._pick(np.searchsorted(kept, self.starts).astype(np.int64), kept)
@@ -151,20 +151,32 @@ class Pairs:
         return self.items[self.starts[user] : self.starts[user + 1]]
 
     def without(self, other: "Pairs") -> "Pairs":
-        return self.where(other.locate(self) < 0) if len(other) else self
+        if not len(other):
+            return self
+        if len(other) > len(self):  # the smaller side is the one to look up
+            return self.where(other.locate(self) < 0)
+        kept = np.ones(len(self) + 1, bool)
+        kept[self.locate(other)] = False
+        return self.where(kept[:-1])
 
     def union(self, other: "Pairs") -> "Pairs":
         """The pairs of both. Where both have one, the other's value counts."""
         if not len(other):
             return self
-        valued = self.values is not None or other.values is not None
-        parts = (self.without(other) if valued else self), other
-        return Pairs.build(
-            np.concatenate([part.users() for part in parts]),
-            np.concatenate([part.items for part in parts]),
-            np.concatenate([part.filled_values() for part in parts]) if valued else None,
-            self.shape,
-        )
+        own, values = self.without(other), None
+        keys = (pair_keys(part.users(), part.items) for part in (own, other))
+        places = np.searchsorted(next(keys), next(keys)) + np.arange(len(other))
+        is_own = np.ones(len(own) + len(other), bool)
+        is_own[places] = False
+
+        def merged(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            both = np.empty(len(is_own), np.result_type(mine, theirs))
+            both[is_own], both[places] = mine, theirs
+            return both
+
+        if self.values is not None or other.values is not None:
+            values = merged(own.filled_values(), other.filled_values())
+        return Pairs(own.starts + other.starts, merged(own.items, other.items), values, self.width)
 
     def stacked(self, below: "Pairs") -> "Pairs":
         starts = np.concatenate([self.starts, below.starts[1:] + len(self)])

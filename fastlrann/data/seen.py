@@ -16,6 +16,13 @@ from fastlrann.data.ratings import RatingTotals, added
 ExcludeSeen = bool | Literal["positives"]
 
 
+def leaves_out(exclude_seen: ExcludeSeen) -> bool:
+    """Check the setting, and say whether it leaves anything out."""
+    if not isinstance(exclude_seen, (bool, np.bool_)) and str(exclude_seen) != "positives":
+        raise TypeError(f"exclude_seen must be True, False or 'positives', not {exclude_seen!r}")
+    return bool(exclude_seen)
+
+
 @dataclass(frozen=True, eq=False)
 class Seen:
     """The ids, the pairs that were `trained` on, and the `dropped` ones that users rated low."""
@@ -71,11 +78,9 @@ class Seen:
 
     def left_out(self, exclude_seen: ExcludeSeen) -> Pairs:
         """The pairs that lists leave out under this setting."""
-        if isinstance(exclude_seen, bool | np.bool_):
-            return self.hidden if exclude_seen else self.nothing
-        if isinstance(exclude_seen, str) and exclude_seen == "positives":
-            return self.positives
-        raise TypeError(f"exclude_seen must be True, False or 'positives', not {exclude_seen!r}")
+        if not leaves_out(exclude_seen):
+            return self.nothing
+        return self.positives if isinstance(exclude_seen, str) else self.hidden
 
     def match(
         self,

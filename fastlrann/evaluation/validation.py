@@ -11,7 +11,6 @@ from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
 
 LATEST_SHARE = 0.1
-_RANDOM_FOLDS = 5
 _FEWEST_RETURNING = 5  # users on both sides of a cut in time; with fewer, the cut is random
 _ENOUGH_USERS = 1000  # with fewer, small data is cut again
 _SMALL = 300_000  # events
@@ -44,15 +43,15 @@ def telling_times(data: Interactions) -> np.ndarray | None:
 
 
 def validation_cuts(
-    data: Interactions, exclude_seen: bool, seed: int, most_users: int
+    data: Interactions, exclude_seen: bool, seed: int, most_users: int, folds: int
 ) -> Iterator[Cut]:
-    """Hold out the latest tenth where there are times, and otherwise a random fifth.
+    """Hold out the latest tenth where there are times, and otherwise one of random `folds`.
 
     A cut asks about `most_users` at most. On small data, more cuts follow while users are few.
     """
     rng, users, cuts = np.random.default_rng([seed, 5]), 0, 0
     for by_time in (True, False)[telling_times(data) is None :]:
-        parts = _earlier_and_earlier(data) if by_time else _random(data, exclude_seen, rng)
+        parts = _earlier_and_earlier(data) if by_time else _random(data, exclude_seen, folds, rng)
         for train, held in islice(parts, _MOST_CUTS):
             targets = _targets(train, held, exclude_seen, most_users, rng)
             count = int(np.count_nonzero(targets.counts()))
@@ -73,14 +72,14 @@ def _earlier_and_earlier(data: Interactions) -> Iterator[tuple[Interactions, Int
 
 
 def _random(
-    data: Interactions, exclude_seen: bool, rng: np.random.Generator
+    data: Interactions, exclude_seen: bool, folds: int, rng: np.random.Generator
 ) -> Iterator[tuple[Interactions, Interactions]]:
     if exclude_seen or data.kind != "count":
-        if len(data) >= 2 * _RANDOM_FOLDS:
-            yield from data.folds(_RANDOM_FOLDS, seed=int(rng.integers(2**32)))
+        if len(data) >= 10:
+            yield from data.folds(folds, seed=int(rng.integers(2**32)))
         return
     while True:  # hold out single purchases, so that a pair can be on both sides
-        held = rng.binomial(data.values.clip(0, 2**31).round().astype(np.int64), 1 / _RANDOM_FOLDS)
+        held = rng.binomial(data.values.clip(0, 2**31).round().astype(np.int64), 1 / folds)
         left = data.with_values(data.values - held.astype(data.values.dtype))
         yield left.select(left.values > 0), data.select(held > 0)
 

@@ -135,7 +135,8 @@ def solve_rows(const int64_t[::1] starts, const int32_t[::1] entries, const floa
     Returns the sum of their losses.
     """
     cdef Py_ssize_t row, at, n, last, count, width = other.shape[1]
-    cdef float[:, ::1] scratch = aligned_zeros((5, width))
+    cdef float[::1] memory = np.zeros(5 * width + LINE, np.float32)
+    cdef float* scratch = &memory[-<size_t>&memory[0] % 64 // 4]  # five aligned rows
     cdef float last_extra[LANES]
     cdef Positives own
     cdef unsigned mode
@@ -143,7 +144,7 @@ def solve_rows(const int64_t[::1] starts, const int32_t[::1] entries, const floa
     with nogil:
         mode = flush_denormals()
         for at in range(width):
-            scratch[3, at] = 1 / diagonal[at]
+            scratch[3 * width + at] = 1 / diagonal[at]
         for row in range(rows.shape[0]):
             at, count = starts[row], starts[row + 1] - starts[row]
             if count == 0:
@@ -152,12 +153,12 @@ def solve_rows(const int64_t[::1] starts, const int32_t[::1] entries, const floa
             last = (count - 1) // LANES * LANES
             for n in range(LANES):
                 last_extra[n] = extra[at + last + n] if last + n < count else 0
-            own = Positives(&other[0, 0], &scratch[4, 0], &entries[at], &extra[at], &last_extra[0],
+            own = Positives(&other[0, 0], scratch + 4 * width, &entries[at], &extra[at], &last_extra[0],
                             count, width)
             if width == 32:  # the shortest usual rows get a copy with their width built in
                 own.width = 32
-                loss += solve_row(own, &diagonal[0], &rows[row, 0], &scratch[0, 0], steps)
+                loss += solve_row(own, &diagonal[0], &rows[row, 0], scratch, steps)
             else:
-                loss += solve_row(own, &diagonal[0], &rows[row, 0], &scratch[0, 0], steps)
+                loss += solve_row(own, &diagonal[0], &rows[row, 0], scratch, steps)
         restore_denormals(mode)
     return loss

@@ -11,7 +11,7 @@ from fastlrann.data.ids import IdsLike
 from fastlrann.data.interactions import InteractionsLike
 from fastlrann.data.item_table import described
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import ExcludeSeen, Seen
+from fastlrann.data.seen import ExcludeSeen, Seen, leaves_out
 from fastlrann.io.files import PathLike
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.core import Core
@@ -186,14 +186,14 @@ class Model(Core):
         array(['cart', 'empty'], dtype=object)
         """
         labels, held = read_baskets(baskets, self.seen.items)
-        places = np.arange(len(labels), dtype=np.int32)
-        telling = held.where(self.has_evidence[held.items])
-        rows = np.where(telling.counts(), places, np.int32(-1))
-        self.seen.left_out(
-            exclude_seen := self.excludes_seen if exclude_seen is None else exclude_seen
+        telling = held.where(self.has_evidence.take(held.items))
+        rows = places = np.arange(len(labels), dtype=np.int32)
+        if len(labels) > 1:  # a lone empty basket gets the stranger's scorer below
+            rows = np.where(telling.counts(), places, np.int32(-1))
+        exclude_seen = self.excludes_seen if exclude_seen is None else exclude_seen
+        query = Query(
+            labels, rows, held if leaves_out(exclude_seen) else Pairs.empty(held.shape), places
         )
-        hidden = held.with_values(None) if exclude_seen else Pairs.empty(held.shape)
-        query = Query(labels, rows, hidden, places)
         query = query.narrowed(self.seen, candidates, exclude, unknown_items)
         scorer = self.basket_scorer(telling) if len(telling) else self.stranger_scorer
         return self._lists(scorer, query, k, max_per, novelty, threads)

@@ -56,10 +56,11 @@ def flatten(
     names: tuple[str, str],
     table: ItemTable | None,
 ) -> Recommendations:
-    items = best["item"]
-    found = items >= 0
-    owners = asked[found.nonzero()[0]]
-    return Recommendations(owners, item_ids.take(items[found]), best["score"][found], names, table)
+    items, scores = best["item"].ravel(), best["score"].ravel()
+    owners = asked.repeat(best.shape[1])
+    if np.count_nonzero(missing := items < 0):
+        owners, items, scores = owners[~missing], items[~missing], scores[~missing]
+    return Recommendations(owners, item_ids.take(items), scores, names, table)
 
 
 def best_items(

@@ -44,6 +44,8 @@ class RuleBook:
         self._caps = lru_cache(16)(self._new_caps)
 
     def rules(self, max_per: MaxPer | None, novelty: float) -> Rules | None:
+        if max_per is None and novelty == 0:
+            return None
         if positive("novelty", novelty, or_zero=True) > MOST_NOVELTY:
             raise ValueError(f"novelty must be at most {MOST_NOVELTY}, not {novelty}")
         if novelty and not len(self.seen.positives):

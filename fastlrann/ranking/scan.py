@@ -1,7 +1,7 @@
 """Run the ranker over batches of users, on threads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import parallel_map, slices
 
 _PAIRS_AT_ONCE = 2**17
+_NO_COUNTS = np.empty((0, 2), np.int64)
 
 
-@dataclass(frozen=True)
-class Ranking:
+class Ranking(NamedTuple):
     best: np.ndarray  # users x k entries of score and item; the item is -1 past a list's end
     counts: np.ndarray  # for each target: items scored higher, and level (itself included)
 
@@ -98,6 +98,9 @@ def _rank_all(
         ranker.finish()
 
     with scorer.running():
+        if len(users) == 1 and targets is None:  # batches would take as long as the ranking
+            work(slice(1), best := np.empty((1, min(k, scorer.items)), kernels.ENTRY), None)
+            return Ranking(best, _NO_COUNTS)
         parts = slices(len(users), scorer.batch_size())
         return _in_batches(work, parts, min(k, scorer.items), threads, targets, deep)
 

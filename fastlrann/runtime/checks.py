@@ -10,7 +10,7 @@ import numpy as np
 
 
 def whole(name: str, value: object, least: int = 1, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):  # int is far quicker
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")

@@ -25,6 +25,7 @@ from fastlrann.training.settings import Choice, Settings, crossed
 M = TypeVar("M", bound=Model)
 MAX_TRIALS = 10_000
 _VALIDATION_USERS = 10_000
+_FOLDS = 10  # the best penalty depends on the size of the data, so little of it is held out
 
 
 def tune(
@@ -48,8 +49,8 @@ def tune(
     fit : one of the `fit_*` functions
     data : what `fit` takes
     validation : held-out data, optional
-        By default, it is cut from `data` as `fastlrann.fit` does it: the latest tenth where there
-        are times, and otherwise a random fifth.
+        By default, it is a tenth of `data`: the latest where there are times, and otherwise a
+        random one.
     exclude_seen : bool
         False compares lists that may repeat what a user has, and makes that the model's default.
     seed, threads, progress
@@ -160,7 +161,7 @@ def _cuts(
 ) -> Sequence[tuple[Interactions, InteractionsLike]]:
     if validation is not None:
         return [(data, validation)]
-    cuts = validation_cuts(data, exclude_seen, seed, _VALIDATION_USERS)
+    cuts = validation_cuts(data, exclude_seen, seed, _VALIDATION_USERS, _FOLDS)
     if found := [(cut.train, cut.held if metric == "rmse" else cut.test()) for cut in cuts]:
         return found
     raise ValueError(f"{len(data):,} interactions are too few to cut validation data from")

@@ -6,7 +6,6 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.models.als.solver import Basis, exact_steps
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.dispatch import kernels
-from fastlrann.runtime.threads import slices
 
 
 class UserSolver:
@@ -19,13 +18,11 @@ class UserSolver:
 
     def solve(self, liked: Pairs, extra: np.ndarray) -> np.ndarray:
         """The exact factors for each list, whose positives' confidences are 1 + `extra`."""
-        rows = np.zeros((liked.shape[0], self._items.shape[1]), np.float32)
-        arrays, steps = (
-            (liked.items, extra, self._items, self._basis.diagonal),
-            exact_steps(self._p),
-        )
-        for part in slices(len(rows), 1024):
-            kernels.solve_rows(liked.starts[part.start : part.stop + 1], *arrays, rows[part], steps)
+        rows = np.zeros((len(liked.starts) - 1, self._items.shape[1]), np.float32)
+        arrays = liked.items, extra, self._items, self._basis.diagonal
+        for first in range(0, len(rows), 1024):
+            starts, own = liked.starts[first:], rows[first : first + 1024]
+            kernels.solve_rows(starts, *arrays, own, exact_steps(self._p))
         return kernels.transform_rows(rows, self._basis.rotation[: self._p])
 
     def contributions(

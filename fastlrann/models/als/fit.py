@@ -81,17 +81,18 @@ class AlsFactorization(Factorization):
         return UserSolver(self.item_factors, self.state.settings["l2"])
 
     @cached_property
-    def _usual_extra(self) -> float:
+    def _usual_extra(self) -> np.ndarray:
         """A basket has no counts, so each item gets the confidence of a usual positive."""
         some = (
             np.ones(1)
             if (counts := self.seen.trained.values) is None
             else counts[:: 1 + len(counts) // 10**4]
         )
-        return self.state.settings["alpha"] * float(np.log2(1 + some).sum()) / max(1, len(some))
+        usual = np.log2(1 + some).sum() / max(1, len(some))
+        return np.array([self.state.settings["alpha"] * usual], np.float32)
 
     def basket_scorer(self, baskets: Pairs) -> Scorer:
-        extra = np.full(len(baskets), self._usual_extra, np.float32)
+        extra = self._usual_extra.repeat(len(baskets))
         return self.scorer_of(self._solver.solve(baskets, extra))
 
     def contributions(self, user: int, item: int) -> np.ndarray:

@@ -13,7 +13,6 @@ from fastlrann.runtime.threads import even_slices, parallel_map, slices
 _LIKE_ITEMS = 50
 _HOLDERS = 300  # of one token that are compared, so that the work grows only with the items
 _RIDGE, _STEPS = 1.0, 12
-_POWER, _NORM, _IDF, _WEIGH = 2, 0.5, 0, 0
 
 
 def content_arrays(
@@ -53,9 +52,8 @@ def _links(tokens: sparse.csr_array, popularity: np.ndarray, threads: int) -> Pa
     work = 50 + (tokens != 0) @ holders.counts()
     parts = parallel_map(nearest, even_slices(work, 2**20), threads)
     origins, targets, cosines = (np.concatenate(part) for part in zip(*parts, strict=True))
-    values = np.where(origins == targets, 0, cosines**_POWER) * (popularity[origins] + 5.0) ** -_IDF
-    values /= (np.bincount(targets, values)[targets] + 1e-9) ** _NORM
-    values *= 0.02 / values.mean()
+    values = np.where(origins == targets, 0, cosines**3)
+    values /= np.bincount(targets, values)[targets] + 0.3  # so that a few weak links stay weak
     kept, shape = values > 0, (len(popularity),) * 2
     return Pairs.build(origins[kept], targets[kept], values[kept].astype(np.float32), shape)
 
@@ -69,9 +67,7 @@ def _predicted(
         [features.tokens, features.vectors, described[:, None]], "csr", np.float32
     )
     known = np.flatnonzero(popularity)
-    weights = (popularity[known] / popularity[known].mean()) ** _WEIGH
-    rows = table[known]
-    columns = sparse.csr_array((rows * weights[:, None].astype("f")).T)
+    columns = sparse.csr_array((rows := table[known]).T)
 
     def solve(part: slice) -> np.ndarray:
         residual = columns @ factors[known, part]

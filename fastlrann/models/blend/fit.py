@@ -26,7 +26,7 @@ from fastlrann.training.settings import Settings, option
 from fastlrann.training.state import State, StoredSettings
 
 MOST_EFFORT = 16
-_VALIDATION_USERS = 6000
+_VALIDATION_USERS, _FOLDS = 6000, 5
 _STEPS = 10**6
 _BAR = {"bar_format": "{l_bar}{bar}| {elapsed}{postfix}"}
 
@@ -155,7 +155,7 @@ class _Fitting:
     def _validate(self) -> tuple[Verdict, bool]:
         most = round(_VALIDATION_USERS * self.stored["effort"] ** 0.5)
         trials, by_time = [], self.clock is not None
-        for cut in validation_cuts(self.log, not self.repeats, self.stored["seed"], most):
+        for cut in validation_cuts(self.log, not self.repeats, self.stored["seed"], most, _FOLDS):
             trials.append(self._trial(cut))
             by_time = cut.by_time
             del cut

@@ -20,7 +20,7 @@ from fastlrann.runtime.dispatch import kernels
 
 _LAST_PLACE = -1e6  # the score of an item that nothing is known of
 # No cold item has events to learn from, so their terms have fixed weights.
-_COLD_FACTORS, _COLD_LINKS = 8.0, ((2.0, 0, 0), (1.0, 0, 0))
+_COLD_FACTORS, _COLD_LINKS = 5.0, ((2.0, 0, 0), (1.0, 0, 0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from fastlrann.models.blend.terms import Catalogue, Profiles, Weights
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.scan import rank
 
-_USERS, _LIST_LENGTH = 300, 10
-_MOST_PLACES = 0.01  # of those in all lists
+_USERS, _LIST_LENGTH = 1000, 10
+_MOST_PLACES = 0.002  # of those in all lists
 _EXPOSURE = 0.25  # of a cold item, beside that of an average one
 
 
