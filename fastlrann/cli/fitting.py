@@ -146,13 +146,14 @@ def _measure(
     rule: Rule,
 ) -> None:
     """Print the model's figures beside popularity's, for the users and items that it can know."""
-    train = train.filter()
+    train, test = train.filter(), _liked(test, rule)
+    known = test.aligned(train.users, train.items)
     model, rows = fitted(train), {}
     for name, rival in (("model", model), ("popularity", fl.fit_popular(_liked(train, rule)))):
         with warnings.catch_warnings(action="ignore"):  # the line below says what they would
-            report = fl.evaluate(rival, _liked(test, rule), exclude_seen=model.excludes_seen)
+            report = fl.evaluate(rival, known, exclude_seen=model.excludes_seen)
         rows[name] = {metric: report[metric] for metric in ("ndcg", "recall", "hit", "coverage")}
-    left_out = f"{report.unknown:,} pairs with a new user or item"
+    left_out = f"{len(test) - len(known):,} pairs with a new user or item"
     left_out += f", and {report.leaked:,} repeats (see --include-seen)" * (
         model.excludes_seen and report.leaked > 0
     )
