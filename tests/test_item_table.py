@@ -31,7 +31,7 @@ def kept(items, data=EVENTS):
         CSV.encode("utf-16"),
         CSV.replace("\n", "\r\n\r\n").encode("cp1252"),
         "Our products\n\nProduct ID;Title;price\n20.0;Thé, vert;1,5\n10;;2\n;;\n30;Jam;\n".encode(),
-        "\ufeffid\tTitle\tprice\n20\tThé, vert\t1.5\n10\t\t2\n30\tJam\t".encode(),
+        "\ufeffid\tTitle\tprice\n20\tThé, vert\t1.5\n10\t\t2\n30\tJam\t#N/A".encode(),
         TABLE.to_csv().encode(),
         TABLE.to_json(orient="records", lines=True).encode(),
         TABLE.to_parquet(),

@@ -20,6 +20,7 @@ from fastlrann.data.values import as_values
 from fastlrann.runtime.checks import one_of
 from fastlrann.runtime.errors import BadRowError
 
+_NO_NUMBER = re.compile(r"(?i)n/?a|nan|null|none|unknown|-?inf|[-?]|#[a-z/0]+[!?]?")
 _TITLES = ("title", "name", "productname", "itemname", "producttitle", "description")
 
 
@@ -224,6 +225,7 @@ def _parsed(cells: pd.Series) -> pd.Series:
     with suppress(ValueError, BadRowError, RecursionError):
         if len(filled) and filled.str.startswith("[").all():
             return filled.map(json.loads).reindex(cells.index)
+        filled = filled[~filled.map(_NO_NUMBER.fullmatch).astype(bool)]
         if len(filled) and not filled.map(re.compile(r"0\d|\d{16}").match).any():  # which are codes
             numbers = pd.Series(as_values(_coded(filled)).astype(float), filled.index)
             return numbers.reindex(cells.index).convert_dtypes()

@@ -52,9 +52,9 @@ def _from_file(path: Path, known: Ids) -> ItemTable:
         return ItemTable.of(frame, known, as_written=True)
     except (ValueError, *DAMAGE) as error:
         # The reader's remedies are options of `fastlrann.read`, which `items=` does not have.
-        cause, remedy = str(error), "read it with pandas, and pass the frame"
+        cause = str(error).replace("no interactions", "no items")
         if "=" in cause.rpartition("; ")[2] and "; " in cause:
-            cause = f"{cause.rpartition('; ')[0]}; mend the file, or {remedy}"
+            cause = f"{cause.rpartition('; ')[0]}; mend the file, or pass a frame"
         raise ValueError(f"{path}: {cause}") from None
 
 
