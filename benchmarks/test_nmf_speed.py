@@ -172,3 +172,62 @@ def test_a_large_graph(timed, side):
         least = ratios[:, None] * model.item_factors[lower]
         binding = (model.item_factors[upper] <= least * (1 + 1e-9)) & (least > 0)
         timed.notes.update(quality=binding.mean(), metric="share binding")
+
+
+def mixtures(users, items, rank):
+    """Noisy mixtures of spectra, and what an analyst would know of them."""
+    rng = np.random.default_rng(0)
+    spectra = rng.random((rank, items)) ** 2
+    table = rng.dirichlet([0.5] * rank, users) @ spectra + rng.normal(0, 0.02, (users, items))
+    return table.clip(0), {"sum_to_one": "users", "fixed": {0: spectra[0]}, "bounds": (0, 1)}
+
+
+def unmixing_with_cvxpy(table, known, p, goal):
+    """Alternate from a random start until the objective is reached."""
+    import cvxpy as cp
+
+    items = np.random.default_rng(0).random((table.shape[1], p))
+    items[:, 0] = known["fixed"][0]
+    for _ in range(500):
+        x, y = cp.Variable((len(table), p), nonneg=True), cp.Variable(items.shape, bounds=[0, 1])
+        goal_of_x = cp.Minimize(cp.sum_squares(x @ items.T - table))
+        cp.Problem(goal_of_x, [cp.sum(x, axis=1) == 1]).solve(cp.CLARABEL)
+        goal_of_y = cp.Minimize(cp.sum_squares(x.value @ y.T - table))
+        cp.Problem(goal_of_y, [y[:, 0] == known["fixed"][0]]).solve(cp.CLARABEL)
+        if (reached := objective(table, x.value, items := y.value)) <= goal:
+            break
+    return reached
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("side", [OURS, "CVXPY, Clarabel"])
+def test_unmixing(timed, side):
+    """Both sides stop within 1% of the converged objective."""
+    table, known = mixtures(200, 60, 5)
+    losses = fl.fit_nmf(table, 5, tol=1e-9, epochs=2000, **known).history["loss"]
+    goal = 1.01 * losses.iloc[-1]
+    contest = "NMF, 200 x 60, p=5, with shares, a fixed component and bounds"
+    if side == OURS:
+        call = partial(
+            fl.fit_nmf, table, 5, tol=0, epochs=1 + int(np.argmax(losses <= goal)), **known
+        )
+        notes = {"metric": "objective", "target": 100}
+        timed(contest, side, call, quality=lambda m: m.history["loss"].iloc[-1], **notes)
+    else:
+        timed(
+            contest,
+            side,
+            partial(unmixing_with_cvxpy, table, known, 5, goal),
+            rounds=1,
+            quality=float,
+        )
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("side", [OURS, "our unconstrained fit"])
+def test_an_unmixing_iteration(timed, side):
+    table, known = mixtures(10_000, 200, 8)
+    call = partial(fl.fit_nmf, table, 8, tol=0, epochs=100, **(known if side == OURS else {}))
+    timed(
+        "An NMF iteration under those limits, 10,000 x 200, p=8", side, call, target=0.33, per=100
+    )

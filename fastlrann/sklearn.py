@@ -1,6 +1,7 @@
-"""Order-constrained NMF as a scikit-learn transformer."""
+"""Constrained NMF as a scikit-learn transformer."""
 
-from typing import Self, TypeAlias
+from collections.abc import Mapping
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastlrann.data.matrices import Matrix
 from fastlrann.models.nmf.constraints import AtLeast, Constraints, constraint_list
 from fastlrann.models.nmf.fit import fit_nmf
+from fastlrann.models.nmf.limits import Bounds, Fixed
 
 Samples: TypeAlias = Matrix | pd.DataFrame
 
@@ -21,9 +23,11 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
     item_order : list of AtLeast
         By column name or by position.
+    sum_to_one, fixed, bounds, l1
+        As in `fit_nmf`. "users" are the samples, and `fixed` holds rows of `components_`.
     absent : {"zero", "missing"}
         What a sparse matrix does not store: zero, as everywhere in scikit-learn.
     init, l2, max_iter, tol, random_state
@@ -43,9 +47,13 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | Literal["auto"] = 2,
         *,
         item_order: Constraints | None = None,
+        sum_to_one: str | None = None,
+        fixed: Fixed | None = None,
+        bounds: Bounds | None = None,
+        l1: float = 0.0,
         absent: str = "zero",
         init: str = "nndsvd",
         l2: float | None = None,
@@ -55,6 +63,7 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     ) -> None:
         self.n_components, self.item_order, self.absent = n_components, item_order, absent
         self.init, self.l2, self.max_iter, self.tol = init, l2, max_iter, tol
+        self.sum_to_one, self.fixed, self.bounds, self.l1 = sum_to_one, fixed, bounds, l1
         self.random_state = random_state
 
     def _checked(self, X: Samples, reset: bool) -> tuple[Matrix, str]:
@@ -70,11 +79,19 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         place = {name: n for n, name in enumerate(names)}
         X, absent = self._checked(X, reset=True)
         given = constraint_list(self.item_order or [], "item_order")
-        seed = self.random_state
+        seed, fixed = self.random_state, self.fixed
+        if len(names) and isinstance(fixed, Mapping):  # the fit sees only the columns' positions
+            fixed = dict(fixed) | {
+                k: v.rename(place) for k, v in fixed.items() if isinstance(v, pd.Series)
+            }
         self.model_ = fit_nmf(
             X,
             self.n_components,
             item_order=[AtLeast(place.get(c.a, c.a), place.get(c.b, c.b), c.ratio) for c in given],
+            sum_to_one=self.sum_to_one,
+            fixed=fixed,
+            bounds=self.bounds,
+            l1=self.l1,
             absent=absent,
             init=self.init,
             l2=self.l2,
@@ -84,7 +101,7 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             progress=False,
         )
         self.components_ = self.model_.item_factors.T
-        self.n_iter_, self._n_features_out = len(self.model_.history), self.n_components
+        self.n_iter_, self._n_features_out = len(self.model_.history), self.model_.p
         return self
 
     def transform(self, X: Samples) -> np.ndarray:

@@ -16,11 +16,10 @@ from fastlrann.data.cells import Coded, as_text, coded_text
 from fastlrann.data.id_columns import as_ids, id_cells, rows_without_id
 from fastlrann.data.ids import Ids
 from fastlrann.data.names import is_id_name, plain, role_of
-from fastlrann.data.values import as_values
+from fastlrann.data.values import NO_NUMBER, as_values
 from fastlrann.runtime.checks import one_of
 from fastlrann.runtime.errors import BadRowError
 
-_NO_NUMBER = re.compile(r"(?i)n/?a|nan|null|none|unknown|-?inf|[-?]|#[a-z/0]+[!?]?")
 _TITLES = ("title", "name", "productname", "itemname", "producttitle", "description")
 
 
@@ -225,7 +224,7 @@ def _parsed(cells: pd.Series) -> pd.Series:
     with suppress(ValueError, BadRowError, RecursionError):
         if len(filled) and filled.str.startswith("[").all():
             return filled.map(json.loads).reindex(cells.index)
-        filled = filled[~filled.map(_NO_NUMBER.fullmatch).astype(bool)]
+        filled = filled[~filled.map(NO_NUMBER.fullmatch).astype(bool)]
         if len(filled) and not filled.map(re.compile(r"0\d|\d{16}").match).any():  # which are codes
             numbers = pd.Series(as_values(_coded(filled)).astype(float), filled.index)
             return numbers.reindex(cells.index).convert_dtypes()

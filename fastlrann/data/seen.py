@@ -76,6 +76,10 @@ class Seen:
         pairs, values = self.trained.with_values(None), self.trained.values
         return pairs if values is None else pairs.where(compare_with_zero(values, 0))
 
+    def has_ids_of(self, data: Interactions) -> bool:
+        sides = (self.users, data.users), (self.items, data.items)
+        return all(np.array_equal(own.values, other.values) for own, other in sides)
+
     def left_out(self, exclude_seen: ExcludeSeen) -> Pairs:
         """The pairs that lists leave out under this setting."""
         if not leaves_out(exclude_seen):

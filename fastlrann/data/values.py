@@ -9,6 +9,7 @@ from fastlrann.data.cells import Coded, Column, as_text, coded_text, matching
 from fastlrann.runtime.errors import BadRowError
 
 NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+NO_NUMBER = re.compile(r"(?i)n/?a|nan|null|none|unknown|[-?]|#[a-z/0]+[!?]?")  # marks for "empty"
 
 
 def as_values(column: Column, decimal: str | None = None, separator: str = ",") -> np.ndarray:

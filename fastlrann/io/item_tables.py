@@ -4,16 +4,11 @@ import os
 from pathlib import Path
 from typing import TypeAlias
 
-import pandas as pd
-
 from fastlrann.data.frames import Frame, as_pandas, is_frame
 from fastlrann.data.ids import Ids
 from fastlrann.data.item_table import ItemTable, names_items
-from fastlrann.io import formats
-from fastlrann.io.content import DAMAGE, Content, content_of, transcoded
 from fastlrann.io.files import PathLike
-from fastlrann.io.quotes import cells_that_span_lines
-from fastlrann.io.text_file import TextFile, TextOptions
+from fastlrann.io.frame_files import naming, read_frame
 
 ItemsLike: TypeAlias = Frame | PathLike | ItemTable
 
@@ -39,33 +34,10 @@ def item_table(items: ItemsLike | None, known: Ids, *, all_new: bool = False) ->
 
 
 def _from_file(path: Path, known: Ids) -> ItemTable:
-    try:
-        if parts := formats.parquet_parts(path):
-            return ItemTable.of(formats.ParquetFiles(path, parts).frame(), known)
-        content = content_of(path)
-        if content[:4] in formats.WORKBOOK_STARTS:
-            frame = _text_frame(formats.sheet_text(content, None), ",")
-        elif formats.JSON_START.match(content := transcoded(content, None)):
-            return ItemTable.of(as_pandas(formats.json_frame(content)).infer_objects(), known)
-        else:
-            frame = _text_frame(content, None)
-        return ItemTable.of(frame, known, as_written=True)
-    except (ValueError, *DAMAGE) as error:
-        # The reader's remedies are options of `fastlrann.read`, which `items=` does not have.
-        cause = str(error).replace("no interactions", "no items")
-        if "=" in cause.rpartition("; ")[2] and "; " in cause:
-            cause = f"{cause.rpartition('; ')[0]}; mend the file, or pass a frame"
-        raise ValueError(f"{path}: {cause}") from None
-
-
-def _text_frame(content: Content, separator: str | None) -> pd.DataFrame:
     def is_header(cells: list[str]) -> bool:
         return any(len(cell) < 40 and cell[-1:].isalpha() and names_items(cell) for cell in cells)
 
-    file = TextFile(content, is_header, TextOptions(sep=separator, header=True))
-    body = slice(file.start, len(content))
-    cells_that_span_lines(file, range(file.width))
-    file.refuse_ragged_rows(body)
-    rows = [[cell or None for cell in cells] for _, cells in file.rows(body)]
-    frame = pd.DataFrame(rows, columns=file.header.names, dtype=object)
-    return frame.loc[:, frame.columns != ""]  # such as the row numbers that pandas writes
+    with naming(path, "items"):
+        frame, as_written = read_frame(path, is_header)
+        frame = frame.loc[:, frame.columns != ""]  # such as the row numbers that pandas writes
+        return ItemTable.of(frame, known, as_written=as_written)

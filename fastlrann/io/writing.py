@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ import pandas as pd
 from fastlrann.io.files import PathLike, atomic_write
 
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-][0-9.]+$)")  # at the start of a column's name
 
 
 def write_csv(frame: pd.DataFrame, file: IO[bytes] | IO[str], separator: str = ",") -> None:
@@ -27,6 +29,9 @@ def write_csv(frame: pd.DataFrame, file: IO[bytes] | IO[str], separator: str = "
         splits = r"[;\t\r]" if separator == "," else r"[;,\r]"  # a spreadsheet may split cells here
         if text.str.contains(splits, na=False).any():
             quoting = csv.QUOTE_NONNUMERIC
+    frame.columns = [_FORMULA.sub("'", str(name), 1) for name in frame.columns]
+    if any(re.search(r"[;,\t\r]", name) for name in frame.columns):
+        quoting = csv.QUOTE_NONNUMERIC
     frame.to_csv(file, sep=separator, index=False, lineterminator="\n", quoting=quoting)
 
 

@@ -14,6 +14,7 @@ from fastlrann.data.matrices import check_matrix
 from fastlrann.data.names import role_of, roles_in
 from fastlrann.data.pairs import Pairs, starts_of
 from fastlrann.data.ratings import RatingTotals
+from fastlrann.models.nmf.labels import label_ids
 from fastlrann.runtime.checks import one_of
 
 LARGEST_CELL = 1e24  # its square root leaves the factors room in float32, where ranking happens
@@ -91,7 +92,7 @@ def _dense_cells(matrix: np.ndarray | pd.DataFrame, absent: str) -> Cells:
             first = matrix.columns[0]
             if role_of(first) == "user" or not pd.api.types.is_numeric_dtype(matrix[first]):
                 matrix = matrix.set_index(first)
-        ids = Ids.checked(matrix.index, "user"), Ids.checked(matrix.columns, "item")
+        ids = label_ids(matrix.index, "user"), label_ids(matrix.columns, "item")
         array = matrix.to_numpy(float, na_value=np.nan)
     else:
         array = (

@@ -8,8 +8,11 @@ from scipy import sparse
 from fastlrann.data.ids import Ids
 from fastlrann.data.pairs import Pairs
 from fastlrann.models.nmf import sweeps
+from fastlrann.models.nmf.box import box_of
 from fastlrann.models.nmf.constraints import AtLeast
 from fastlrann.models.nmf.graph import compile_order
+from fastlrann.models.nmf.limits import Limits
+from fastlrann.models.nmf.projection import Order
 from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import Crew, slices
 
@@ -43,6 +46,14 @@ class Matrix:
         self.shape = self.array.shape
 
 
+def tied_rows(constraints: list[AtLeast], ids: Ids, limits: Limits) -> tuple[np.ndarray, Order]:
+    """The rows that must be solved together, with those of the order first."""
+    rows, order = compile_order(constraints, ids)
+    if limits.sums:  # which ties every row to every other
+        rows = np.append(rows, np.setdiff1d(np.arange(len(ids)), rows)).astype(np.int32)
+    return rows, order
+
+
 class HalfStep:
     def __init__(
         self,
@@ -52,14 +63,22 @@ class HalfStep:
         p: int,
         ridge: Ridge,
         crew: Crew,
+        limits: Limits | None = None,
         only: np.ndarray | None = None,
     ) -> None:
         """`only` marks the rows to solve. If one is constrained, all constrained rows are."""
         self.matrix, self.p, (self.l2, self.center), self.crew = matrix, p, ridge, crew
         free = np.ones(len(ids), bool) if only is None else only.copy()
         self.tied = np.empty(0, np.int32)
-        if constraints:
-            tied, self.order = compile_order(constraints, ids)
+        self.limits = limits = limits or Limits()
+        self.moving = np.setdiff1d(np.arange(p), list(limits.fixed)).astype(np.int64)
+        if constraints or limits.sums:
+            tied, self.order = tied_rows(constraints, ids, limits)
+            if limits.bounded:
+                self.box, self.pushes = (
+                    box_of(limits, self.order, ids.take(tied)),
+                    np.zeros((p, len(tied) + 1)),
+                )
             self.tied = tied if free[tied].any() else self.tied
             self.multipliers = np.zeros((p, len(self.order.graph.ratio)))
         free[self.tied] = False
@@ -84,20 +103,27 @@ class HalfStep:
         shared = (other.T @ other)[:, :, None].copy() if self.matrix.complete else None
         damping = 1e-12 * float(np.vdot(other, other)) / other.size or 1.0
 
+        steps = np.tile(self.moving, _SWEEPS)
+
         def update(rows: np.ndarray) -> float:
             tied = rows is self.tied
             gram, targets = self._equations(rows, other, shared, self.crew if tied else Crew(1))
-            targets += self.l2 * self.center
+            targets += self.l2 * self.center - self.limits.l1
             x = np.ascontiguousarray(factors[rows].T)
             if tied:  # a row without cells then takes the least that it may
-                x[:, self.empty_places] = 0
+                x[np.ix_(self.moving, self.empty_places)] = 0
+            if self.limits.row_sums:
+                x[:, ~x.any(axis=0)] = 1
+                x /= x.sum(axis=0)
             problem = gram, targets, x, self.l2, damping
             for _ in range(_MOST_ROUNDS if until_still else 1):
                 before = x.copy() if until_still else x
                 if tied:
                     self._ordered_sweeps(problem)
+                elif self.limits.row_sums:
+                    sweeps.share_sweeps(*problem, max(1, min(_SWEEPS, 24 // self.p)))
                 else:
-                    sweeps.free_sweeps(*problem, _SWEEPS)
+                    sweeps.free_sweeps(*problem, steps, self.limits.low, self.limits.high)
                 if until_still and np.all(np.abs(x - before) <= 1e-11 * x.max(axis=0)):
                     break
             factors[rows] = x.T
@@ -119,7 +145,7 @@ class HalfStep:
             if shared is None:
                 cells = matrix.pairs.starts, matrix.pairs.items, matrix.pairs.filled_values()
                 sweeps.normal_equations(*cells, other, some, gram, targets, part.start)
-            elif some[-1] - some[0] == len(some) - 1:  # a view, where a list would make a copy
+            elif np.all(some[1:] - some[:-1] == 1):  # a view, where a list would make a copy
                 targets[:, part] = (matrix.array[some[0] : some[-1] + 1] @ other).T
             else:
                 targets[:, part] = (matrix.array[some] @ other).T
@@ -132,6 +158,10 @@ class HalfStep:
     ) -> None:
         # One sweep of a large general graph costs as much as the rest of an iteration.
         count = max(1, min(_SWEEPS, 4000 // (1 + self.multipliers.shape[1])))
-        between_interrupts = max(1, 20_000 // len(self.tied))
-        for part in slices(count * self.p, between_interrupts):
-            sweeps.ordered_steps(*problem, part.start, part.stop, self.order, self.multipliers)
+        steps, order = np.tile(self.moving, count), (self.order, self.multipliers)
+        between_interrupts = max(1, (500 if self.limits.bounded else 20_000) // len(self.tied))
+        for part in slices(len(steps), between_interrupts):
+            if self.limits.bounded:
+                sweeps.boxed_steps(*problem, steps[part], *order, self.box, self.pushes)
+            else:
+                sweeps.ordered_steps(*problem, steps[part], *order)

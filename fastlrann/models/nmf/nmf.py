@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from fastlrann.data.frames import is_frame
@@ -14,6 +15,8 @@ from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.nmf.cells import looks_long, read_cells
 from fastlrann.models.nmf.constraints import AtLeast
+from fastlrann.models.nmf.labels import labels_of
+from fastlrann.models.nmf.limits import Knowledge, Limits
 from fastlrann.models.nmf.predictions import dots, filled, unbiased
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import flag, one_of, positive
@@ -22,6 +25,8 @@ from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.settings import Examples
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from fastlrann.models.nmf.half_step import HalfStep
 
 
@@ -47,7 +52,8 @@ class NMF(FactorModel):
             order = self._order(ids.side)
             upper, lower = ids.rows([c.a for c in order]), ids.rows([c.b for c in order])
             least = np.array([c.ratio for c in order])[:, None] * factors[lower]
-            if factors.min() < 0 or np.any(factors[upper] < least * (1 - 1e-9)):
+            limits = self._limits(ids.side)
+            if limits.fault(factors) or np.any(factors[upper] < least * (1 - 1e-9)):
                 raise ValueError(f"its {ids.side} factors break their constraints")
 
     @staticmethod
@@ -59,6 +65,10 @@ class NMF(FactorModel):
     @property
     def learns_from(self) -> Examples:
         return "values"
+
+    def _limits(self, side: str) -> Limits:
+        knowledge = Knowledge.from_settings(self.state.settings, self.item_factors)
+        return knowledge.users if side == "user" else knowledge.items
 
     def _order(self, side: str) -> list[AtLeast]:
         return [AtLeast(*entry) for entry in self.state.settings[f"{side}_order"]]
@@ -77,7 +87,10 @@ class NMF(FactorModel):
             return self
         seen, cells = self.seen, self.seen.trained
         users = filled(self.user_factors, cells.counts() == 0, self._order("user"), seen.users)
-        items = filled(self.item_factors, cells.item_counts() == 0, self._order("item"), seen.items)
+        if self._limits("user").row_sums and len(known := np.flatnonzero(cells.counts())):
+            users = np.where(cells.counts()[:, None], self.user_factors, users[known].mean(axis=0))
+        empty = (cells.item_counts() == 0) & (not self._limits("item").binding)
+        items = filled(self.item_factors, empty, self._order("item"), seen.items)
         return self.from_state(replace(self.state, arrays=unbiased(users, items)))
 
     def _padded(self, factors: np.ndarray, count: int) -> np.ndarray:
@@ -85,11 +98,37 @@ class NMF(FactorModel):
         typical = factors.mean(axis=0) * (self.state.settings["absent"] == "missing")
         return np.vstack([factors, np.tile(typical, (count - len(factors), 1))])
 
-    def reconstruct(self) -> np.ndarray:
-        """The whole approximation, users by items, in the order of `user_ids` and `item_ids`."""
+    def reconstruct(self) -> np.ndarray | pd.DataFrame:
+        """The whole approximation, users by items. For a pandas frame, it is a frame too."""
         users, items = self.seen.shape
         require_memory(8 * users * items, "The whole matrix", "Use predict or recommend")
-        return self.user_factors @ self.item_factors.T
+        whole = self.user_factors @ self.item_factors.T
+        return pd.DataFrame(whole, *self._labels()) if "labels" in self.state.settings else whole
+
+    def _labels(self) -> tuple[pd.Index, pd.Index]:
+        users, items = self.state.settings.get("labels", (None, None))
+        return labels_of(self.seen.users, users), labels_of(self.seen.items, items)
+
+    def factor_frames(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the users' and the items' factors as frames, with a column for each component.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame([[1.0, 2.0], [2.0, 4.0]], ["a", "b"], [400.5, 401.0])
+        >>> fl.fit_nmf(table, 1).factor_frames()[1].index.tolist()
+        [400.5, 401.0]
+        """
+        users, items = self._labels()
+        return pd.DataFrame(self.user_factors, users, copy=True), pd.DataFrame(
+            self.item_factors, items, copy=True
+        )
+
+    def plot(self) -> "Figure":
+        """Draw each component over the items, and any curve that `p="auto"` chose by."""
+        from fastlrann.models.nmf.plot import components_figure
+
+        fixed = self.state.settings.get("fixed", [])
+        return components_figure(self.factor_frames()[1], fixed, self.trials)
 
     def transform(
         self, new_rows: InteractionsLike, *, absent: str | None = None, threads: int | None = None
@@ -142,15 +181,24 @@ class NMF(FactorModel):
         matrix = Matrix(cells, absent, flip=ids.side == "item")
         settings = self.state.settings
         ridge = Ridge(float(settings["l2"]), float(settings.get("center", 0)))
-        return HalfStep(matrix, order, ids, self.p, ridge, crew, only)
+        return HalfStep(matrix, order, ids, self.p, ridge, crew, self._limits(ids.side), only)
 
     def folded(self, data: InteractionsLike, threads: int) -> Self:
-        """A user in `user_order` brings all of those into the refit."""
+        """A row in an order brings all of those into the refit, as a new item does under a sum."""
         absent = self.state.settings["absent"]
         new = self.seen.widened(self.read(data))
         read_cells(new, absent)  # refuses negative values
         fresh = Seen.of(new, new.pairs())
         seen, free_items = self.seen.folded(fresh, self.seen.trained.item_counts() == 0)
+        free_users, limits = fresh.trained.counts() > 0, self._limits("item")
+        if limits.fixed and len(seen.items) > len(self.item_ids):
+            raise ValueError(
+                f"item {seen.items.values.item(len(self.item_ids))!r} is new, and the fixed "
+                "components have no value for it; fit again, with fixed= for all the items"
+            )
+        # Even without cells, a new row must be brought within the limits.
+        free_users[len(self.user_ids) :] |= self._limits("user").binding
+        free_items[len(self.item_ids) :] |= limits.binding
         users = self._padded(self.user_factors, len(seen.users))
         items = self._padded(self.item_factors, len(seen.items))
 
@@ -159,7 +207,7 @@ class NMF(FactorModel):
             def half_step(ids: Ids, free: np.ndarray) -> "HalfStep":
                 return self._half_step(seen.trained, absent, ids, self._order(ids.side), crew, free)
 
-            user_step = half_step(seen.users, fresh.trained.counts() > 0)
+            user_step = half_step(seen.users, free_users)
             with serial_blas():
                 user_step.solve(users, items)
                 if free_items.any():

@@ -42,8 +42,12 @@ def project(
     for node in range(len(x)):
         if x[node] < 1e-290:  # below this, rounding is no longer relative
             x[node] = 0
-    # Lift by the last few bits, so that each constraint holds as a caller would compute it.
-    edges = order.edges
+    lift(order.edges, x)  # by the last few bits
+
+
+@jit()
+def lift(edges: Edges, x: np.ndarray) -> None:
+    """Raise values until each constraint holds as a caller would compute it."""
     for _ in range(len(x) + 1):
         lifted = False
         for e in range(len(edges.ratio)):

@@ -5,6 +5,7 @@ import numpy as np
 from fastlrann.data.matrices import Matrix
 from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
+from fastlrann.models.nmf.limits import Knowledge
 from fastlrann.runtime.checks import one_of
 from fastlrann.training.start import matching_rows
 
@@ -30,6 +31,41 @@ def starting_factors(
         factors[0][seen.trained.counts() == 0] = 0
         factors[1][seen.trained.item_counts() == 0] = 0
     return factors
+
+
+def within(
+    knowledge: Knowledge, users: np.ndarray, items: np.ndarray, *, anew: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bring a start near the limits. Unless it is made `anew`, each component keeps its place."""
+    limits = knowledge.items
+    if knowledge.users.row_sums:
+        if anew:  # mixtures lie between their components, so the most extreme rows are near those
+            items = items @ users[_extreme_rows(users, items)].T
+        users = np.full(users.shape, 1 / users.shape[1])
+    elif limits.bounded:
+        sizes = items.sum(axis=0) if limits.sums else (items.max(axis=0) / limits.high).clip(1)
+        sizes = np.where(sizes > 0, sizes, 1)
+        users, items = users * sizes, items / sizes
+    free = list(range(items.shape[1]))
+    for k, column in limits.fixed.items():
+        lengths = np.linalg.norm(items[:, free], axis=0) + 1e-300
+        like = free[int(np.argmax(column @ items[:, free] / lengths))] if anew else k
+        items[:, like], users[:, [like, k]] = items[:, k], users[:, [k, like]]
+        if not knowledge.users.row_sums and anew:
+            users[:, k] *= lengths[free.index(like)] / (np.linalg.norm(column) or np.inf)
+        items[:, k] = column
+        free.remove(k)
+    return users, items.clip(limits.low, limits.high)
+
+
+def _extreme_rows(users: np.ndarray, items: np.ndarray) -> list[int]:
+    """The successive projection algorithm (Gillis and Vavasis, 2014), on users @ items.T."""
+    rest, chosen = users @ np.linalg.qr(items).R.T, []
+    for _ in range(users.shape[1]):
+        squares = np.einsum("uk,uk->u", rest, rest)
+        chosen.append(row := int(squares.argmax()))
+        rest = rest - np.outer(rest @ rest[row], rest[row] / (squares[row] + 1e-300))
+    return chosen
 
 
 def _nndsvd(array: Matrix, p: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,15 +1,36 @@
 """Alternate half-steps, with extrapolation that is kept only when it lowers the objective."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
+from fastlrann.models.nmf.box import box_of
 from fastlrann.models.nmf.constraints import AtLeast
-from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge
+from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge, tied_rows
+from fastlrann.models.nmf.limits import Knowledge
 from fastlrann.models.nmf.predictions import unbiased
-from fastlrann.models.nmf.start import starting_factors
+from fastlrann.models.nmf.start import starting_factors, within
 from fastlrann.runtime.threads import Crew
 from fastlrann.training.state import State, StoredSettings
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The cells, and what is known of the factors."""
+
+    seen: Seen
+    absent: str
+    orders: tuple[list[AtLeast], list[AtLeast]]
+    knowledge: Knowledge
+    seed: int
+
+    def refuse_empty_box(self) -> None:
+        """Refuse bounds that the order or the sum leaves no room in, before any search starts."""
+        if self.knowledge.items.bounded:
+            rows, order = tied_rows(self.orders[1], self.seen.items, self.knowledge.items)
+            box_of(self.knowledge.items, order, self.seen.items.take(rows))
 
 
 class AlternatingTrainer:
@@ -17,29 +38,29 @@ class AlternatingTrainer:
 
     def __init__(
         self,
-        seen: Seen,
-        absent: str,
-        orders: tuple[list[AtLeast], list[AtLeast]],
+        problem: Problem,
+        p: int,
         ridge: Ridge,
         init: str | FactorModel,
-        p: int,
-        seed: int,
         tol: float,
         crew: Crew,
     ) -> None:
-        matrices = [Matrix(seen.trained, absent, flip) for flip in (False, True)]
+        seen, orders, knowledge = problem.seen, problem.orders, problem.knowledge
+        matrices = [Matrix(seen.trained, problem.absent, flip) for flip in (False, True)]
         self.steps = [
-            HalfStep(matrix, order, ids, p, ridge, crew)
-            for matrix, order, ids in zip(matrices, orders, (seen.users, seen.items), strict=True)
+            HalfStep(matrices[0], orders[0], seen.users, p, ridge, crew, knowledge.users),
+            HalfStep(matrices[1], orders[1], seen.items, p, ridge, crew, knowledge.items),
         ]
-        complete = matrices[0].complete
-        self.users, self.items = starting_factors(init, matrices[0].array, seen, complete, p, seed)
-        self.seen, self.ridge, self.tol = seen, ridge, tol
+        array, complete = matrices[0].array, matrices[0].complete
+        start = starting_factors(init, array, seen, complete, p, problem.seed)
+        self.users, self.items = within(knowledge, *start, anew=isinstance(init, str))
+        self.seen, self.ridge, self.tol, self.l1 = seen, ridge, tol, knowledge.users.l1
         self.settings: StoredSettings = {
-            "p": p, "l2": ridge.l2, "center": ridge.center, "tol": tol, "seed": seed,
-            "absent": absent,
+            "p": p, "l2": ridge.l2, "center": ridge.center, "tol": tol, "seed": problem.seed,
+            "absent": problem.absent,
             "user_order": [[c.a, c.b, c.ratio] for c in orders[0]],
             "item_order": [[c.a, c.b, c.ratio] for c in orders[1]],
+            **knowledge.settings(),
         }  # fmt: skip
         self.earlier_items: np.ndarray | None = None
         self.reach, self.reach_cap = 0.5, 1.0
@@ -52,6 +73,7 @@ class AlternatingTrainer:
         users, items = self.users.copy(), guess.copy()
         self.steps[0].improve(users, items)
         loss = self.steps[1].improve(items, users) + self.constant
+        loss += self.l1 * float(users.sum()) if self.l1 else 0
         spread = users - self.ridge.center
         loss = max(loss + self.ridge.l2 / 2 * float(np.vdot(spread, spread)), 0.0)
         fall = self.loss - loss
