@@ -102,9 +102,13 @@ def test_the_validation_protocol_selects_then_tests_once(grid, ratings):
 
     baseline, default = per_user(p=4, lr=lr, epochs=4, callback=lambda n, _: n == epoch), per_user()
     interval = stats.ttest_1samp(baseline.mean(axis=1), 0).confidence_interval()
+    interval = np.clip(interval, 0, 1)
     np.testing.assert_allclose(summary.loc["MF", ["ndcg_low", "ndcg_high"]].tolist(), interval)
     paired = stats.ttest_rel(default.mean(axis=0), baseline.mean(axis=0))
-    assert summary.loc["BPR, our defaults", "p_value"] == pytest.approx(paired.pvalue)
+    p_values = summary["p_value"].dropna()
+    times = p_values["BPR, our defaults"] / paired.pvalue  # Holm's factor, unless it met a bound
+    assert 1 <= round(times, 6) <= len(p_values) and p_values.max() <= 1
+    assert summary["ndcg"].is_monotonic_decreasing
 
 
 def test_jobs_do_not_change_the_results_or_exceed_the_cores(grid, monkeypatch):
@@ -112,9 +116,9 @@ def test_jobs_do_not_change_the_results_or_exceed_the_cores(grid, monkeypatch):
     monkeypatch.setattr(runner, "usable_cores", lambda: 2)
     expected, _ = grid()
 
-    def watched(jobs, runs, handles, k, threads):
+    def watched(jobs, runs, handles, threads):
         budgets.append(min(jobs, len(runs)) * threads)
-        return dispatch(jobs, runs, handles, k, threads)
+        return dispatch(jobs, runs, handles, threads)
 
     monkeypatch.setattr(workers, "dispatch", watched)
     pd.testing.assert_frame_equal(grid(out="many", jobs=7)[0], expected, check_exact=True)
@@ -147,6 +151,10 @@ def test_a_diverged_run_is_recorded_and_the_rest_go_on(grid, tmp_path):
         ({"nmf": {"user_order": [{"descending": ["u1", "u2", "u1"], "ratio": 2}]}}, "only zeros"),
         ({"nmf": {"item_order": [{"a": 1000}]}}, "each entry"),
         ({}, "no model"),
+        ({"als": {}, "split": "time"}, "needs a time column"),
+        ({"als": {}, "split": "last", "protocol": "paper"}, "fixes split"),
+        ({"custom": {"function": "nowhere:fit"}}, "cannot be imported"),
+        ({"custom": {"function": "fastlrann:fit_als", "factors": 3}}, "argument 'factors'"),
     ],
 )
 def test_a_bad_config_is_refused_before_any_work(grid, tmp_path, config, message):
@@ -195,7 +203,7 @@ def test_names_stay_text_in_the_report_and_the_tables(grid, tmp_path):
     _, summary = grid({"seeds": 1, "bpr": {"name": "=<script>$\\x$", "epochs": 1}})
     page = (tmp_path / "out/report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page and 'src="http' not in page
-    assert summary.index[0] == "'=<script>$\\x$"
+    assert "'=<script>$\\x$" in summary.index
 
 
 def test_format_version_1_opens_and_newer_ones_do_not(tmp_path, monkeypatch):
@@ -206,6 +214,8 @@ def test_format_version_1_opens_and_newer_ones_do_not(tmp_path, monkeypatch):
     np.testing.assert_allclose(
         results["ndcg"], pd.read_csv(FIXTURES / "grid-v1/results.csv")["ndcg"]
     )
+    assert len(fl.load(tmp_path / "out/best.model").recommend(0))
+    assert run_grid(data, out=tmp_path / "out").equals(results)
     manifest = tmp_path / "out/grid.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
     with pytest.raises(ValueError, match="version 2, newer"):

@@ -1,12 +1,14 @@
 """The grid as real processes that get killed. All of them are started here, on loopback."""
 
 import json
+import os
 import random
 import signal
 import subprocess
 import sys
 import time
 
+import pandas as pd
 import psutil
 import pytest
 
@@ -38,7 +40,8 @@ def unbroken(tmp_path_factory):
 
 
 def tables(folder):
-    return [(folder / name).read_text() for name in ("results.csv", "summary.csv")]
+    summary = pd.read_csv(folder / "summary.csv").drop(columns=["fit_seconds", "serve_ms"])
+    return (folder / "results.csv").read_text(), summary.to_csv()
 
 
 @pytest.fixture
@@ -103,20 +106,70 @@ def test_a_dead_worker_is_replaced(unbroken, start, tmp_path):
     assert tables(tmp_path) == expected
 
 
-def test_dask_gives_the_same_results_though_a_worker_dies(unbroken, start, tmp_path):
-    command, expected = unbroken
+RIVAL = """
+import os, time
+from pathlib import Path
+import fastlrann as fl
+
+def waiting(train, n):
+    Path(f"holds-{os.getpid()}").touch()
+    while not Path("go").exists():
+        time.sleep(0.01)
+    return fl.fit_popular(train)
+
+def fatal(train):
+    os._exit(1)
+"""
+
+
+@pytest.fixture
+def cluster(start, tmp_path):
+    """A scheduler's address, and a function that starts a worker process for it."""
+    (tmp_path / "dask_rival.py").write_text(RIVAL)
     dask, loopback = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--no-dashboard"]
     loopback += ["--dashboard-address", "127.0.0.1:0"]
     contact = tmp_path / "scheduler.json"
-    start(*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", contact)
+    env = os.environ | {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
+    start(*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", contact, env=env)
     wait_until(lambda: contact.exists() and contact.read_text().rstrip().endswith("}"))
     address = json.loads(contact.read_text())["address"]
     worker = [*dask, "worker", address, *loopback, "--nthreads", 1, "--no-nanny"]
-    doomed = start(*worker)
+    return address, lambda: start(*worker, cwd=tmp_path)
+
+
+def custom_grid(start, folder, address, section, **options):
+    (folder / "grid.toml").write_text(f"seeds = 1\n[custom]\n{section}")
+    words = ["--config", "grid.toml", "--out", "out", "--scheduler", address]
+    return start(sys.executable, "-m", "fastlrann.grid", *words, cwd=folder, **options)
+
+
+def test_dask_gives_the_same_results(unbroken, cluster, start, tmp_path):
+    (command, expected), (address, worker) = unbroken, cluster
+    worker()
     grid = start(*command, "--out", tmp_path / "out", "--scheduler", address)
-    wait_for_runs(tmp_path / "out", 12)
+    wait_for_runs(tmp_path / "out", 1)
     assert not (tmp_path / "out/.shared").exists()  # the data went over the network
-    doomed.kill()
-    start(*worker)
     assert grid.wait(200) == 0
     assert tables(tmp_path / "out") == expected
+
+
+def test_a_lone_worker_and_late_ones_get_runs_and_a_killed_ones_is_redone(cluster, start, tmp_path):
+    address, worker = cluster
+    first, section = worker(), f'function = "dask_rival:waiting"\nn = {list(range(8))}'
+    grid = custom_grid(start, tmp_path, address, section)
+    wait_until((tmp_path / f"holds-{first.pid}").exists)
+    for late in [worker(), worker()]:
+        wait_until((tmp_path / f"holds-{late.pid}").exists)
+    first.kill()
+    (tmp_path / "go").touch()
+    assert grid.wait(200) == 0
+    assert pd.read_csv(tmp_path / "out/results.csv")["n"].nunique() == 8
+
+
+def test_a_run_that_kills_its_workers_ends_the_command(cluster, start, tmp_path):
+    address, worker = cluster
+    for _ in range(3):
+        worker()
+    section = 'function = "dask_rival:fatal"'
+    grid = custom_grid(start, tmp_path, address, section, stderr=subprocess.PIPE)
+    assert b"workers keep dying" in grid.communicate(timeout=200)[1] and grid.returncode == 1

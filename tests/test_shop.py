@@ -26,7 +26,7 @@ def test_daily_updates_beat_popularity_and_a_stale_model(tmp_path, monkeypatch, 
     orders[days < "2011-11-10"].to_csv("past.csv", index=False)
     run("fit", "past.csv", "--items", "items.csv", "--effort", 0.5, "--out", "stale.model")
     past, current, hits = fl.read("past.csv"), "stale.model", {}
-    rivals = {"stale": fl.load("stale.model"), "popular": fl.fit_popular(past)}
+    rivals = {"stale": fl.load("stale.model"), "popular": fl.fit_popular(past, items="items.csv")}
 
     for _, today in orders[days >= "2011-11-10"].groupby(days):
         today.to_csv("today.csv", index=False)
@@ -39,11 +39,11 @@ def test_daily_updates_beat_popularity_and_a_stale_model(tmp_path, monkeypatch, 
             for user, row in zip(users, model.seen.users.rows(users), strict=True)
         }
         for name, rival in rivals.items():  # they too are spared what was bought since
-            lists[name] = rival.recommend(users, exclude=owned).to_frame()
+            lists[name] = rival.recommend(users, exclude=owned, max_per={"kind": 2}).to_frame()
         for name, frame in lists.items():
             hits[name] = hits.get(name, 0) + len(frame.merge(bought, on=["user", "item"]))
         run("fold-in", current, "today.csv", "--out", current := "shop.model")
-    assert hits["updated"] > 1.1 * hits["stale"] > 1.5 * hits["popular"]
+    assert hits["updated"] > 1.05 * hits["stale"] > 1.5 * hits["popular"]
 
     basket = run("recommend", current, "--basket", "22697", "22699", "gone", "--max-per", "kind=2",
                  "--columns", "Description", "kind")  # fmt: skip

@@ -61,7 +61,8 @@ def build_parser() -> argparse.ArgumentParser:
         ("fold-in", _fold_in, "bring a model up to date", "shop.model today.csv --out shop.model"),
         ("info", _model, "describe a saved model", "shop.model"),
         ("evaluate", _evaluate, "measure a model on held-out interactions", "shop.model later.csv"),
-        ("grid", _grid, "compare models over a grid of settings", "--data orders.csv --preset mf"),
+        ("nmf", _nmf, "split a table of numbers into parts", "table.csv --constraints known.toml"),
+        ("grid", _grid, "compare models, and save the best", "--data orders.csv"),
     ):
         epilog = f"example: fastlrann {name} {example}"
         add(
@@ -202,13 +203,32 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
+def _nmf(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", help="a row for each sample; empty cells are missing"
+    )
+    parser.add_argument("-p", "--p", type=rank, help="number of components (default: auto)")
+    parser.add_argument("--constraints", metavar="FILE.toml", help="what you know of the factors")
+    parser.add_argument("--out", metavar="DIR", help="default: the file's name, and then -nmf")
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    _threads(parser)
+
+
+def rank(text: str) -> int | str:
+    return text if text == "auto" else int(text)
+
+
 def _grid(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data", metavar="NAME|FILE", default="synthetic",
         help="a file, synthetic (the default), or a MovieLens name such as ml-latest-small",
     )  # fmt: skip
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--preset", choices=PRESETS, help="default: quick")
+    source.add_argument(
+        "--preset",
+        choices=PRESETS,
+        help="default: a comparison of all kinds, or quick for synthetic data",
+    )
     source.add_argument("--config", metavar="FILE.toml", help="your own grid")
     parser.add_argument(
         "--protocol", choices=PROTOCOLS,
@@ -217,6 +237,7 @@ def _grid(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help="results, and what to resume (default: under grid-results)"
     )
+    _item_table(parser)
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     _reading(parser)

@@ -19,10 +19,10 @@ from fastlrann.cli.inputs import (
     typed_basket,
     typed_ids,
 )
+from fastlrann.cli.unmixing import nmf
 from fastlrann.data.seen import ExcludeSeen
-from fastlrann.grid.config import load_grid
 from fastlrann.grid.report import terminal_text
-from fastlrann.grid.runner import complete, load_data
+from fastlrann.grid.runner import chosen_grid, complete, load_data
 from fastlrann.io.writing import write_csv, write_table, writer_for
 
 
@@ -97,14 +97,17 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def grid(arguments: Namespace) -> None:
-    plan = load_grid(arguments.preset, arguments.config, arguments.protocol)
+    plan = chosen_grid(
+        arguments.data, arguments.preset, arguments.config, arguments.protocol, arguments.out
+    )
     data = load_data(arguments.data, partial(read_data, arguments))
     report_skipped(data)
     findings, folder = complete(
-        plan, data, arguments.out, arguments.jobs, arguments.scheduler, None
+        plan, data, arguments.items, arguments.out, arguments.jobs, arguments.scheduler, None
     )
     print(terminal_text(findings))
-    print(f"\nWrote results.csv, summary.csv and report.html to {folder}")
+    written = "results.csv, summary.csv" + ", best.model" * bool(findings.shipped)
+    print(f"Wrote {written} and report.html to {folder}")
 
 
 COMMANDS = {
@@ -114,6 +117,7 @@ COMMANDS = {
     "explain": explain,
     "fold-in": fold_in,
     "info": info,
+    "nmf": nmf,
     "evaluate": evaluate,
     "grid": grid,
 }

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
-from fastlrann.data.frames import Frame, is_frame
+from fastlrann.data.frames import Frame
 from fastlrann.data.interactions import InteractionsLike, as_interactions
 from fastlrann.data.seen import ExcludeSeen, Seen
 from fastlrann.evaluation.held_out import HeldOut
-from fastlrann.evaluation.outside import FunctionScorer, ScoreFunction, listed_items, ordered_lists
+from fastlrann.evaluation.outside import (
+    ScoreFunction,
+    checked_source,
+    measure_outside,
+)
 from fastlrann.evaluation.report import Report
 from fastlrann.ranking.item_sets import ItemSets
 from fastlrann.ranking.lists import Recommendations
@@ -73,12 +77,7 @@ def evaluate(
         best = rank_under(rules, model.scorer, held_out.query, k, threads)
         return held_out.measure_lists(best["item"], k)
 
-    source = model.to_frame(columns=[]) if isinstance(model, Recommendations) else model
-    if not callable(source) and not is_frame(source):
-        raise TypeError(
-            "evaluate takes a fitted model, a frame of lists or a scoring function, not "
-            f"{type(model).__name__}; wrap another library's factors in Factorization"
-        )
+    source = checked_source(model)
     if seen is None:
         raise TypeError("lists and functions need the data that they were made from; pass seen=")
     if max_per or novelty:
@@ -87,9 +86,4 @@ def evaluate(
     exclude_seen = True if exclude_seen is None else exclude_seen
     held_out = HeldOut(known, known.match(test), metrics, exclude_seen, candidates)
     held_out.warn()
-    if callable(source):  # on one thread, since it may not be safe on more
-        scorer = FunctionScorer(source, known.users.values, len(known.items))
-        return held_out.measure_scores(scorer, k, 1)
-    lists = ordered_lists(source)
-    items = listed_items(lists, held_out.query, known.items.find(lists.item_ids), k)
-    return held_out.measure_lists(items, k)
+    return measure_outside(source, held_out, k)

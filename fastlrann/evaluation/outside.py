@@ -8,17 +8,40 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastlrann.data.frames import Frame, as_pandas
+from fastlrann.data.frames import Frame, as_pandas, is_frame
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.names import plain
 from fastlrann.data.pairs import Pairs
+from fastlrann.evaluation.held_out import HeldOut
+from fastlrann.evaluation.report import Report
+from fastlrann.ranking.lists import Recommendations
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.scorers import SparseScorer
 
 ScoreFunction = Callable[[np.ndarray], ArrayLike]
 
 
-class FunctionScorer(SparseScorer):
+def checked_source(given: object) -> Frame | ScoreFunction:
+    source = given.to_frame(columns=[]) if isinstance(given, Recommendations) else given
+    if not callable(source) and not is_frame(source):
+        raise TypeError(
+            "evaluate takes a fitted model, a frame of lists or a scoring function, not "
+            f"{type(given).__name__}; wrap another library's factors in Factorization"
+        )
+    return source
+
+
+def measure_outside(source: Frame | ScoreFunction, held_out: HeldOut, k: int) -> Report:
+    users, items = held_out.seen.users, held_out.seen.items
+    if callable(source):  # on one thread, since it may not be safe on more
+        return held_out.measure_scores(_FunctionScorer(source, users.values, len(items)), k, 1)
+    lists = _ordered_lists(source)
+    return held_out.measure_lists(
+        _listed_items(lists, held_out.query, items.find(lists.item_ids), k), k
+    )
+
+
+class _FunctionScorer(SparseScorer):
     """The scores of the caller's function, which takes user ids."""
 
     def __init__(self, function: ScoreFunction, user_ids: np.ndarray, items: int) -> None:
@@ -42,7 +65,7 @@ class FunctionScorer(SparseScorer):
         return np.clip(scores, -most, most, dtype=float).astype(np.float32, order="C")
 
 
-def ordered_lists(lists: Frame) -> Interactions:
+def _ordered_lists(lists: Frame) -> Interactions:
     """The rows of a frame of user, item and rank or score, as events that are best first."""
     frame = as_pandas(lists)
     names = {plain(name): name for name in frame.columns}
@@ -58,7 +81,7 @@ def ordered_lists(lists: Frame) -> Interactions:
     return Interactions.from_frame(frame, value=False, time=False, event=False)
 
 
-def listed_items(lists: Interactions, query: Query, item_rows: np.ndarray, k: int) -> np.ndarray:
+def _listed_items(lists: Interactions, query: Query, item_rows: np.ndarray, k: int) -> np.ndarray:
     """The first `k` items that the query allows for each user, and -1 for a place with none.
 
     `item_rows` numbers the lists' items. One that is unknown keeps its place, and is a miss.
@@ -69,7 +92,7 @@ def listed_items(lists: Interactions, query: Query, item_rows: np.ndarray, k: in
     if missing := np.count_nonzero(found < 0):
         warnings.warn(
             f"{missing:,} of the {len(query):,} evaluated users have no list, and score 0",
-            stacklevel=3,
+            stacklevel=4,
         )
     rows = lists.merged  # an item that is listed twice keeps its better place
     owners, items = owner_of[rows.users], item_rows[rows.items]

@@ -34,7 +34,9 @@ def _figures(findings: Findings) -> Iterator[tuple[str, Figure]]:
     if findings.protocol.metric in findings.summary:
         yield "bars", _bars(findings)
         yield "seeds", _seeds(findings)
-    if any(findings.selected.values()):
+    if "fit_seconds" in findings.summary:
+        yield "times", _times(findings)
+    if any(runs and _has_curve(findings, name) for name, runs in findings.selected.items()):
         yield "curves", _curves(findings)
     for section in findings.sections:
         yield section.title, section.draw()
@@ -47,7 +49,7 @@ def _data_url(figure: Figure) -> str:
 
 
 def _by_row(findings: Findings, label: str) -> Figure:
-    names = findings.names
+    names = findings.summary["name"].tolist()
     figure = Figure((8, 0.9 + 0.33 * min(len(names), 100)))
     axes = figure.subplots()
     axes.set_yticks(range(len(names)), [name[:40] for name in names])
@@ -66,14 +68,37 @@ def _bars(findings: Findings) -> Figure:
         )
         figure.legend(loc="outside upper right", ncols=2, frameon=False)
     else:
-        reach = (summary.get(f"{metric}_high", summary[metric]) - summary[metric]).fillna(0)
-        axes.barh(places, summary[metric], 0.7, color=_BLUE, xerr=reach)
+        below, above = (
+            (summary.get(f"{metric}_{end}", summary[metric]) - summary[metric]).abs().fillna(0)
+            for end in ("low", "high")
+        )
+        axes.barh(places, summary[metric], 0.7, color=_BLUE, xerr=[below, above])
     return figure
+
+
+def _times(findings: Findings) -> Figure:
+    rows, figure = findings.summary.dropna(subset="fit_seconds"), Figure((8, 3.8))
+    axes, metric = figure.subplots(), findings.protocol.metric
+    # Rows are told apart in a legend, since names beside near points would overlap.
+    for n, row in enumerate(rows.to_dict("records")):
+        color, marker = matplotlib.colormaps["tab10"](n % 10), "osD^v"[n // 10 % 5]
+        axes.plot(row["fit_seconds"], row[metric], marker, color=color, markersize=8)
+    axes.set(xscale="log", xlabel="seconds to fit", ylabel=f"test {metric}", ylim=(0, None))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
+    axes.grid(alpha=0.3)
+    names = [name[:30] for name in rows["name"][:20]]
+    figure.legend(axes.lines[:20], names, loc="outside right upper", frameon=False)
+    return figure
+
+
+def _has_curve(findings: Findings, name: str) -> bool:
+    return any(len(record["epochs"]) > 1 for _, record in findings.finished("search", name))
 
 
 def _seeds(findings: Findings) -> Figure:
     figure = _by_row(findings, findings.protocol.per_seed_label)
-    for place, name in enumerate(findings.names):
+    for place, name in enumerate(findings.summary["name"]):
         figures = findings.protocol.per_seed(findings, name)
         figure.axes[0].plot(figures, np.full(len(figures), place), "o", color=_BLUE, alpha=0.6)
     figure.axes[0].grid(axis="y", alpha=0.3)
@@ -81,7 +106,11 @@ def _seeds(findings: Findings) -> Figure:
 
 
 def _curves(findings: Findings) -> Figure:
-    rows = {name: runs for name, runs in findings.selected.items() if runs}
+    rows = {
+        name: runs
+        for name, runs in findings.selected.items()
+        if runs and _has_curve(findings, name)
+    }
     columns = min(3, len(rows))
     lines = -(-len(rows) // columns)
     figure, first_of = Figure((8, 0.3 + 1.9 * min(lines, 40))), {}  # type: ignore[var-annotated]

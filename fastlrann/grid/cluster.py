@@ -1,15 +1,14 @@
 """Workers on a Dask cluster, which share no disk with this machine."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from pathlib import Path
-
-import joblib
 
 from fastlrann.grid import workers
 from fastlrann.grid.plan import Record, Run
 
 try:
-    from distributed import Client, KilledWorker, Worker, WorkerPlugin
+    from distributed import Client, KilledWorker, Worker, WorkerPlugin, as_completed
 except ImportError as error:
     raise ImportError('--scheduler needs Dask: pip install ".[dask]"') from error
 
@@ -42,9 +41,29 @@ class ClusterWorkers(workers.Workers):
     def _send(self, handle: str, value: object) -> None:
         self.client.register_plugin(_Parcel(handle, value))
 
-    def results(self, runs: list[Run], handles: tuple[str, str | None], k: int) -> Iterator[Record]:
-        with joblib.parallel_config("dask", client=self.client, wait_for_workers_timeout=600):
-            yield from workers.dispatch(-1, runs, handles, k, 1)
+    def results(self, runs: list[Run], handles: workers.Handles) -> Iterator[Record]:
+        """All the runs are handed over at once, so that a worker who joins later finds some."""
+        try:
+            self.client.wait_for_workers(1, timeout=600)
+        except TimeoutError:
+            raise OSError(
+                "no Dask worker joined in ten minutes; start one with `dask worker`"
+            ) from None
+        futures = self.client.map(workers.work, runs, handles=handles, threads=1, pure=False)
+        lost = None
+        try:
+            for future in as_completed(futures, raise_errors=False):
+                try:
+                    yield future.result()
+                except KilledWorker as error:  # the other runs are still worth storing
+                    lost = error
+                except CancelledError:
+                    raise OSError("the Dask scheduler is gone. Finished runs are stored") from None
+        finally:
+            if self.client.status == "running":
+                self.client.cancel(futures)
+        if lost:
+            raise lost
 
     def close(self) -> None:
         with self.client:

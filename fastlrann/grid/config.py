@@ -1,5 +1,6 @@
 """Read a grid's TOML file, check all of it, and expand it into candidates."""
 
+import inspect
 import json
 import math
 import tomllib
@@ -7,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 
+from fastlrann.grid.custom import CUSTOM, allow_imports_from
 from fastlrann.grid.plan import (
     DEFAULT_BPR,
     ORDERS,
@@ -14,6 +16,7 @@ from fastlrann.grid.plan import (
     Candidate,
     Grid,
     Record,
+    kind_of,
     needs_pretraining,
     typed_settings,
 )
@@ -24,6 +27,8 @@ from fastlrann.runtime.checks import flag, one_of, whole
 from fastlrann.training.recipe import DEFAULT_P
 
 MAX_RUNS = 100_000
+MAX_FOLDS = 20
+_TOP_KEYS = ("protocol", "k", "seeds", "covariance", "split", "folds", "exclude_seen")
 _EMBEDDINGS = ("random", "pretrained", "frozen")
 
 
@@ -40,6 +45,9 @@ def load_grid(
             table = tomllib.loads(preset_text(preset or "quick"))
         else:
             table = tomllib.loads(Path(config).read_text("utf-8-sig"))
+        if CUSTOM in table:
+            beside = [] if isinstance(config, Mapping | None) else [Path(config).parent]
+            allow_imports_from(str(folder.resolve()) for folder in (*beside, Path()))
         return _grid(table, protocol)
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{source}: {error}") from None
@@ -47,13 +55,13 @@ def load_grid(
 
 def _grid(table: Record, protocol: str | None) -> Grid:
     for key in table:
-        one_of("each key", key, ("protocol", "k", "seeds", "covariance", *KINDS))
+        one_of("each key", key, (*_TOP_KEYS, *KINDS, CUSTOM))
     stated = one_of("protocol", table.get("protocol", "validation"), PROTOCOLS)
     protocol = one_of("protocol", protocol or stated, PROTOCOLS)
     seeds = _seeds(table.get("seeds", 3))
 
     candidates: list[Candidate] = []
-    for model in KINDS:
+    for model in (*KINDS, CUSTOM):
         for section in _as_list(table.get(model, [])):
             try:
                 found = {repr(c): c for c in _candidates(model, section, seeds)}.values()
@@ -73,7 +81,16 @@ def _grid(table: Record, protocol: str | None) -> Grid:
         candidates.append(default)
 
     covariance = flag("covariance", table.get("covariance", False))
-    grid = Grid(protocol, whole("k", table.get("k", 10)), seeds, covariance, candidates)
+    cut = (
+        one_of("split", table.get("split", "random"), ("random", "time", "last")),
+        whole("folds", table.get("folds", 1), 1, MAX_FOLDS),
+        flag("exclude_seen", table.get("exclude_seen", True)),
+    )
+    if cut[:2] != ("random", 1) and covariance:
+        raise ValueError("covariance needs one random split; remove split and folds")
+    if cut != ("random", 1, True) and protocol_named(protocol).searched_on == "test":
+        raise ValueError(f"the {protocol} protocol fixes split, folds and exclude_seen")
+    grid = Grid(protocol, whole("k", table.get("k", 10)), seeds, covariance, candidates, *cut)
     sizes = {c.settings.get("p", DEFAULT_P) for c in candidates if c.name == grid.baseline}
     if any(
         needs_pretraining(c.settings) and "p" in c.settings and sizes != {c.settings["p"]}
@@ -100,18 +117,27 @@ def _seeds(value: object) -> list[int]:
 def _candidates(model: str, section: object, seeds: list[int]) -> Iterator[Candidate]:
     if not isinstance(section, dict):
         raise TypeError(f"must be a table of settings, not {section!r}")
-    kind = KINDS[model]
-    keys = ("name", "seeds", *_axes(kind), *filter(kind.takes, ORDERS))
+    kind = kind_of(model, section)
+    choices = _axes(kind)
+    if model == CUSTOM:
+        choices = [key for key in section if key not in ("name", "seeds")]
+        inspect.signature(kind.fit).bind(
+            None,
+            **dict.fromkeys(set(choices) - {"function"}),
+            **kind.taken(seed=0, threads=1, items=None),
+        )
+    keys = ("name", "seeds", *choices, *filter(kind.takes, ORDERS))
     for key, value in section.items():
         one_of("each key", key, keys)
         if value == [] and key not in ORDERS:
             raise ValueError(f"{key} is an empty list")
-    name = section.get("name", model.upper() if len(model) <= 3 else model.title())
+    usual = model.upper() if len(model) <= 3 else model.title()
+    name = section.get("name", section.get("function", usual))
     if not isinstance(name, str) or not name:
         raise TypeError(f"name must be text, not {name!r}")
     seeds = _seeds(section.get("seeds", seeds))
     seeds = seeds if kind.takes("seed") else seeds[:1]
-    axes = {key: _as_list(section[key]) for key in _axes(kind) if key in section}
+    axes = {key: _as_list(section[key]) for key in choices if key in section}
     if (runs := len(seeds) * math.prod(map(len, axes.values()))) > MAX_RUNS:
         raise ValueError(f"has {runs:,} runs, past the limit of {MAX_RUNS:,} a section")
 
@@ -128,7 +154,7 @@ def _candidates(model: str, section: object, seeds: list[int]) -> Iterator[Candi
 
 def _axes(kind: Kind) -> list[str]:
     """The keys that may hold a list of choices, in the order in which they are crossed."""
-    names = kind.settings.names()
+    names = [name for name in kind.settings.names() if name != "exclude_seen"]
     if kind.takes("freeze"):
         names.insert(names.index("layers"), "embeddings")
     return names

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import AcquireReturnProxy, BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from fastlrann.grid.plan import Record, Run
+from fastlrann.grid.plan import Grid, Record, Run
 from fastlrann.io.files import PARTIAL_SUFFIX, atomic_write
 
 FORMAT, VERSION = "fastlrann grid", 1
@@ -47,6 +47,14 @@ def open_folder(path: Path, identity: Record) -> Iterator[Folder]:
             for leftover in path.glob(pattern):
                 leftover.unlink()
         yield Folder(path)
+
+
+def stored_grid(path: Path) -> Grid | None:
+    """The settings that a folder was made with, if it is a grid's."""
+    try:
+        return Grid.from_json(json.loads((path / _MANIFEST).read_bytes())["settings"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def _locked(path: Path) -> AcquireReturnProxy:

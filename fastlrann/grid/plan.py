@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
+from fastlrann.grid.custom import CUSTOM, custom_kind
 from fastlrann.models.kinds import KINDS, Kind
 from fastlrann.training.settings import Settings
 from fastlrann.training.state import StoredSettings
@@ -16,13 +17,15 @@ ORDERS = ("item_order", "user_order")
 Record = dict[str, Any]  # the JSON of a finished run
 
 
-def kind_of(model: str) -> Kind:
+def kind_of(model: str, settings: StoredSettings) -> Kind:
+    if model == CUSTOM:
+        return custom_kind(settings.get("function"))
     return KINDS["popular" if model == REFERENCE_MODEL else model]
 
 
 def typed_settings(model: str, settings: StoredSettings) -> Settings:
     """The kind's own settings, which check themselves, without the keys that the grid adds."""
-    cls = kind_of(model).settings
+    cls = kind_of(model, settings).settings
     return cls(**{name: settings[name] for name in cls.names() if name in settings})
 
 
@@ -47,6 +50,13 @@ class Grid:
     seeds: list[int]
     covariance: bool
     candidates: list[Candidate]
+    split: str = "random"
+    folds: int = 1
+    exclude_seen: bool = True
+
+    @classmethod
+    def from_json(cls, stored: Record) -> Self:
+        return replace(cls(**stored), candidates=[Candidate(**c) for c in stored["candidates"]])
 
     @property
     def baseline(self) -> str | None:
@@ -58,7 +68,7 @@ class Grid:
         return ["covariance"] * self.covariance
 
     def to_json(self) -> Record:
-        return asdict(self)
+        return _stored(self, "split", "folds", "exclude_seen")
 
 
 @dataclass(frozen=True)
@@ -69,10 +79,14 @@ class Run:
     settings: StoredSettings
     seed: int
     epoch: int | None = None  # where to stop, once an epoch has been selected
+    fold: int = 0
+
+    def to_json(self) -> Record:
+        return _stored(self, "fold")
 
     @cached_property
     def key(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:20]
+        return hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()[:20]
 
     @property
     def pretrained(self) -> bool:
@@ -81,3 +95,13 @@ class Run:
     @cached_property
     def learns_from(self) -> str:
         return typed_settings(self.model, self.settings).learns_from
+
+
+def _stored(plan: Grid | Run, *optional: str) -> Record:
+    """Its fields, of which the `optional` ones appear only where they are not at their defaults."""
+    usual = {name: getattr(type(plan), name) for name in optional}
+    return {
+        name: value
+        for name, value in asdict(plan).items()
+        if name not in usual or value != usual[name]
+    }

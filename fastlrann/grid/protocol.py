@@ -1,7 +1,7 @@
 """What the grid asks of a protocol and of an analysis. Its clients may bring their own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, ClassVar
@@ -14,6 +14,7 @@ from fastlrann.grid.outcomes import Outcome, Outcomes, curves
 from fastlrann.grid.plan import Candidate, Grid, Record, Run
 from fastlrann.selection.criterion import criterion
 from fastlrann.selection.splits import Splits
+from fastlrann.selection.timed_splits import TimedSplits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +28,8 @@ class Protocol(ABC):
     per_seed_label: ClassVar[str]
 
     @abstractmethod
-    def split(self, data: Interactions) -> Splits: ...
+    def split(self, data: Interactions, grid: Grid) -> Sequence[Splits | TimedSplits]:
+        """One split for each fold."""
 
     @abstractmethod
     def references(self, seeds: list[int]) -> list[Candidate]:
@@ -52,6 +54,18 @@ class Protocol(ABC):
     @abstractmethod
     def notes(self, found: Outcomes) -> list[str]:
         """How to read the summary."""
+
+    def completed(self, summary: pd.DataFrame) -> pd.DataFrame:
+        """The summary after whatever needs all of its rows."""
+        return summary
+
+    def validation_score(self, found: Outcomes, name: str) -> float:
+        """What decides which row is shipped. It is NaN for a row that cannot be."""
+        return np.nan
+
+    @abstractmethod
+    def verdict(self, found: Outcomes, summary: pd.DataFrame) -> str:
+        """The result, in a sentence."""
 
     def criterion(self, run: Run) -> tuple[str, int]:
         return criterion(run.learns_from, self.metric)

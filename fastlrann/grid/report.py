@@ -11,7 +11,10 @@ from fastlrann.io.writing import write_csv
 
 
 def _notes(findings: Findings) -> list[str]:
-    return [*findings.protocol.notes(findings), f"Top-k metrics are at k={findings.grid.k}."]
+    notes = [*findings.protocol.notes(findings), f"Top-k metrics are at k={findings.grid.k}."]
+    return notes + [f"best.model is {findings.shipped}, fitted on all the data."] * bool(
+        findings.shipped
+    )
 
 
 def _cell(value: object) -> str:
@@ -25,7 +28,10 @@ def _cell(value: object) -> str:
 
 
 def _cells(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.astype(object).map(_cell)
+    times = frame.columns.intersection(["fit_seconds", "serve_ms"])
+    cells = frame.astype(object).map(_cell)
+    cells[times] = frame[times].map(lambda time: "" if pd.isna(time) else f"{time:,.2f}")
+    return cells
 
 
 def terminal_text(findings: Findings) -> str:
@@ -34,7 +40,7 @@ def terminal_text(findings: Findings) -> str:
     blocks = [f"Data: {findings.data}", "\n".join(_notes(findings)), summary.to_string()]
     for section in findings.sections:
         blocks += [section.title, _cells(section.table.T).to_string()]
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, findings.verdict])
 
 
 def write_report(findings: Findings, folder: Path) -> None:

@@ -4,29 +4,37 @@ import hashlib
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fastlrann import datasets
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.grid.campaign import Campaign
 from fastlrann.grid.config import load_grid
-from fastlrann.grid.folder import open_folder
+from fastlrann.grid.custom import CUSTOM
+from fastlrann.grid.defaults import default_config
+from fastlrann.grid.folder import open_folder, stored_grid
 from fastlrann.grid.orders import read_order
 from fastlrann.grid.plan import Grid, typed_settings
 from fastlrann.grid.plugins import protocol_named
 from fastlrann.grid.report import write_report
+from fastlrann.grid.runs import Inputs
 from fastlrann.grid.tables import Findings
 from fastlrann.grid.workers import Workers
 from fastlrann.io.files import PathLike
+from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.io.reading import read
 from fastlrann.models.nmf.cells import read_cells
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.threads import thread_count, usable_cores
-from fastlrann.selection.splits import Splits, fingerprint
+from fastlrann.selection.splits import Splits, fingerprint, in_form
+from fastlrann.selection.timed_splits import TimedSplits
 
 
 def run_grid(
@@ -35,10 +43,12 @@ def run_grid(
     preset: str | None = None,
     config: PathLike | Mapping[str, object] | None = None,
     protocol: str | None = None,
+    items: ItemsLike | None = None,
     out: PathLike | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: bool | None = None,
+    **reading: object,
 ) -> pd.DataFrame:
     """Compare models as `python -m fastlrann.grid` does, and return one row for each run and epoch.
 
@@ -48,16 +58,20 @@ def run_grid(
         A name is "synthetic" or that of a MovieLens data set.
     preset : {"quick", "mf", "paper"}
     config : TOML file, or a dict of the same form
-        Instead of a preset. See docs/grid.md.
+        Instead of a preset. See docs/grid.md. With neither, every kind of model is compared.
     protocol : {"validation", "paper"}
+    items : frame or file, optional
+        An item table, for every model.
     out : folder
-        Receives results.csv, summary.csv and report.html. Finished runs in it are not repeated.
+        Receives the tables, report.html and best.model. Finished runs in it are not repeated.
         By default, a folder under `grid-results` that is named after the data and the settings.
     jobs : int
         How many cores to use. The results do not depend on it.
     scheduler : str
         The address of a Dask scheduler to run on.
     progress : bool
+    **reading
+        The options of `fastlrann.read`, for a file.
 
     Examples
     --------
@@ -66,8 +80,28 @@ def run_grid(
     >>> results.query("split == 'test'")["name"].tolist()
     ['BPR', 'BPR, our defaults', 'Popularity']
     """
-    grid = load_grid(preset, config, protocol)
-    return complete(grid, load_data(data), out, jobs, scheduler, progress)[0].results
+    if reading and not isinstance(data, str | os.PathLike):
+        raise TypeError(f"{next(iter(reading))}= is no option of run_grid, unless data is a file")
+    grid = chosen_grid(data, preset, config, protocol, out)
+    loaded = load_data(data, partial(read, **reading))  # type: ignore[arg-type]
+    return complete(grid, loaded, items, out, jobs, scheduler, progress)[0].results
+
+
+def chosen_grid(
+    source: object,
+    preset: str | None,
+    config: PathLike | Mapping[str, object] | None,
+    protocol: str | None,
+    out: PathLike | None,
+) -> Grid | None:
+    """The grid that was asked for, or that `out` holds. None leaves it to the data."""
+    if (preset, config, protocol) != (None, None, None):
+        return load_grid(preset, config, protocol)
+    stored = None if out is None else stored_grid(Path(out).expanduser())
+    if stored and all(candidate.model != CUSTOM for candidate in stored.candidates):
+        return stored  # but a folder alone never makes us run code
+    is_demonstration = isinstance(source, str) and source == "synthetic"
+    return load_grid("quick", None, None) if is_demonstration else None
 
 
 def load_data(
@@ -86,17 +120,30 @@ def load_data(
 
 
 def complete(
-    grid: Grid,
+    grid: Grid | None,
     data: Interactions,
+    items: ItemsLike | None,
     out: PathLike | None,
     jobs: int | None,
     scheduler: str | None,
     progress: bool | None,
 ) -> tuple[Findings, Path]:
     jobs = thread_count(None) if jobs in (None, -1) else min(whole("jobs", jobs), usable_cores())
-    splits = protocol_named(grid.protocol).split(data)
-    _check_against_data(grid, splits)
-    identity = {"data": fingerprint(data), "settings": grid.to_json()}
+    grid = grid or load_grid(None, default_config(data), None)
+    table, events = item_table(items, data.items), data.events
+    more = [] if table is None else [table.to_array(), np.array(table.ids.values, str)]
+    if grid.split != "random":
+        more += [
+            a for a in (events.users, events.items, events.values, events.times) if a is not None
+        ]
+    identity = {"data": fingerprint(data, *more), "settings": grid.to_json()}
+    if table is not None:
+        data = data.aligned(data.users, data.items.extended(table.ids))
+    has_own_code = any(candidate.model == CUSTOM for candidate in grid.candidates)
+    folds = protocol_named(grid.protocol).split(data, grid)
+    inputs = Inputs(folds, table, grid.k, sys.path * has_own_code)
+    for splits in folds:
+        _check_against_data(grid, splits)
     if out is None:
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
         out = Path(
@@ -114,16 +161,18 @@ def complete(
 
             workers = ClusterWorkers(scheduler, scratch)
         with closing(workers):
-            outcomes = Campaign(grid, splits, folder, workers, jobs).run(progress)
-        users, items = data.shape
-        size = f"{users:,} users, {items:,} items, {len(data):,} {data.kind}s"
+            campaign = Campaign(grid, inputs, folder, workers, jobs)
+            outcomes = campaign.run(progress)
+        size = f"{data.shape[0]:,} users, {data.shape[1]:,} items, {len(data):,} {data.kind}s"
         about = f"{data.name or 'your data'}: {size}"
         findings = Findings(grid, str(identity["data"]), outcomes, about)
         write_report(findings, path)
+        if findings.shipped and (campaign.performed or not (path / "best.model").exists()):
+            campaign.refit(findings.shipped, data).save(path / "best.model")
     return findings, path
 
 
-def _check_against_data(grid: Grid, splits: Splits) -> None:
+def _check_against_data(grid: Grid, splits: Splits | TimedSplits) -> None:
     """Refuse now what would otherwise fail in a worker, perhaps hours from now."""
     _ = splits.search, splits.test
     checked = []
@@ -131,15 +180,15 @@ def _check_against_data(grid: Grid, splits: Splits) -> None:
         settings = candidate.settings
         examples = typed_settings(candidate.model, settings).learns_from
         unsampled = examples == "labels" and not settings.get("negatives")
-        if unsampled and splits.liked[splits.learnable].all():
+        if unsampled and splits.training("labels").values.min() > 0:
             raise ValueError(f"{candidate.name}: all labels are positive; set negatives = 8")
         if examples == "values" and candidate.name not in checked:
             from fastlrann.models.nmf.graph import compile_order
 
             checked.append(candidate.name)
-            read_cells(splits.data, "missing")
+            read_cells(in_form(splits.data, "values"), "missing")
             for ids in (splits.data.users, splits.data.items):
                 if order := read_order(
-                    settings.get(f"{ids.side}_order", []), splits.train_values, ids.side
+                    settings.get(f"{ids.side}_order", []), splits.training("values"), ids.side
                 ):
                     compile_order(order, ids)

@@ -39,6 +39,19 @@ class Findings(Outcomes):
         return {name: self.protocol.select(found) for name, found in searched.items() if found}
 
     @cached_property
+    def shipped(self) -> str | None:
+        """The best row on validation data, of those that give a model that can be saved."""
+        scores = pd.Series(
+            {n: self.protocol.validation_score(self, n) for n in self.names}
+        ).dropna()
+        saveable = [n for n in scores.index if self.finished("test", n)[0][1].get("ships", True)]
+        return str(scores[saveable].idxmax()) if saveable else None
+
+    @cached_property
+    def verdict(self) -> str:
+        return self.protocol.verdict(self, self.summary)
+
+    @cached_property
     def sections(self) -> list[Section]:
         found = (analysis_named(name).section(self) for name in self.grid.analyses)
         return [section for section in found if section]
@@ -56,6 +69,7 @@ class Findings(Outcomes):
                 "split": split,
                 "seed": run.seed,
             }
+            head |= {"fold": run.fold} if self.grid.folds > 1 else {}
             head |= {
                 "status": "failed" if "error" in record else "ok",
                 "error": record.get("error"),
@@ -65,8 +79,13 @@ class Findings(Outcomes):
         frame = pd.DataFrame(rows)
         last = [c for c in ("epoch", "loss", *TEST_METRICS, "rmse", "error") if c in frame]
         frame = frame[[c for c in frame if c not in last] + last]
+        counts = "epoch", "epochs", "p", "negatives", "batch_size", "neighbors", "members"
         return frame.astype(
-            {c: "Int64" for c in ("epoch", "epochs", "p", "negatives", "batch_size") if c in frame}
+            {
+                c: "Int64"
+                for c in counts
+                if c in frame and frame[c].dtype.kind in "if" and not (frame[c].dropna() % 1).any()
+            }
         )
 
     @cached_property
@@ -83,7 +102,7 @@ class Findings(Outcomes):
                 selected_on = "validation" if by_error else self.protocol.searched_on
             failed = sum("error" in record for run, record in self.outcomes if run.name == name)
             rows.append({"name": name, **figures, "selected_on": selected_on, "failed": failed})
-        frame = pd.DataFrame(rows)
+        frame = self.protocol.completed(pd.DataFrame(rows))
         last = [c for c in ("selected_on", "seed", "epoch", "failed", "settings") if c in frame]
         frame = frame[[c for c in frame if c not in last] + last]
         return frame.astype({c: "Int64" for c in ("seed", "epoch") if c in frame})

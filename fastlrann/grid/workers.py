@@ -18,6 +18,7 @@ from fastlrann.grid.plan import Record, Run
 from fastlrann.grid.runs import perform
 
 SHARED: dict[str, object] = {}  # in this process, by handle
+Handles = tuple[str, str | None]  # of the inputs, and of each fold's pretrained model
 
 
 @lru_cache(maxsize=2)
@@ -25,9 +26,10 @@ def _mapped(path: str) -> object:
     return joblib.load(path, mmap_mode="r")
 
 
-def _work(run: Run, handles: tuple[str, str | None], k: int, threads: int) -> Record:
-    splits, pretrained = (h and (SHARED[h] if h in SHARED else _mapped(h)) for h in handles)
-    return perform(run, splits, pretrained, k, threads)  # type: ignore[arg-type]
+def work(run: Run, handles: Handles, threads: int) -> Record:
+    inputs, pretrained = (h and (SHARED[h] if h in SHARED else _mapped(h)) for h in handles)
+    model = pretrained[run.fold] if isinstance(pretrained, list) else None
+    return perform(run, inputs, model, threads)  # type: ignore[arg-type]
 
 
 def _follow_parent(pid: int) -> None:
@@ -67,11 +69,11 @@ class Workers:
             self.scratch.mkdir(exist_ok=True)
             joblib.dump(value, handle)
 
-    def results(self, runs: list[Run], handles: tuple[str, str | None], k: int) -> Iterator[Record]:
+    def results(self, runs: list[Run], handles: Handles) -> Iterator[Record]:
         threads = max(1, self.jobs // len(runs))
         start = {"initializer": _follow_parent, "initargs": (os.getpid(),)}
         with joblib.parallel_config("loky", inner_max_num_threads=1, **start):
-            yield from dispatch(self.jobs, runs, handles, k, threads)
+            yield from dispatch(self.jobs, runs, handles, threads)
 
     def close(self) -> None:
         for handle in self.handles:
@@ -81,4 +83,4 @@ class Workers:
 
 def dispatch(jobs: int, runs: list[Run], *arguments: object) -> Iterator[Record]:
     parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    return parallel(joblib.delayed(_work)(run, *arguments) for run in runs)
+    return parallel(joblib.delayed(work)(run, *arguments) for run in runs)

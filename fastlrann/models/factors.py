@@ -106,7 +106,10 @@ class FactorModel(Model):
     def _evidence(self) -> np.ndarray:
         """How far each item's factors can be trusted, from 0 to 1."""
         counts, learnt = self.seen.trained.item_counts(), self.item_factors.any(axis=1)
-        if 2 * np.count_nonzero(counts) < np.count_nonzero(learnt) and not self.state.settings:
+        if (
+            2 * np.count_nonzero(counts) < np.count_nonzero(learnt)
+            and "p" not in self.state.settings
+        ):
             return learnt.astype(float)  # wrapped factors that came without their data
         # On small data even the common items have few pairs, and must not be marked down.
         enough = np.clip(np.quantile(counts[counts > 0], 0.95) / 4, 1, 10) if counts.any() else 1

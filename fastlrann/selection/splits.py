@@ -15,18 +15,30 @@ from fastlrann.data.splits import last_overall, shuffled
 from fastlrann.evaluation.held_out import HeldOut
 
 SPLIT_SEED = 42
-TEST_METRICS = ("ndcg", "precision", "recall", "mean_rr", "auc")
+TEST_METRICS = ("ndcg", "precision", "recall", "mean_rr", "auc", "coverage")
 TRAIN, VALIDATION, TEST = range(3)
 
 
-def fingerprint(data: Interactions) -> str:
+def fingerprint(data: Interactions, *more: np.ndarray) -> str:
+    """A hash of the pairs, and of any `more` arrays that the results depend on."""
     digest = hashlib.sha256(
         json.dumps([data.kind, data.user_ids.tolist(), data.item_ids.tolist()]).encode()
     )
     pairs = data.merged
     for column, dtype in ((pairs.users, "<i4"), (pairs.items, "<i4"), (pairs.values, "<f8")):
         digest.update(np.ascontiguousarray(column, dtype).data)
+    for array in more:
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
+
+
+def in_form(data: Interactions, examples: str) -> Interactions:
+    """The data as a kind learns from it: as positives, as labels or as values."""
+    if data.kind == "count" and examples != "positives":  # a return is no label, and no value
+        return data.select(data.values >= 0 if examples == "values" else data.values > 0)
+    if examples == "values" or data.kind != "rating":
+        return data
+    return data.binarize() if examples == "labels" else data.liked()
 
 
 @dataclass(frozen=True)
@@ -34,23 +46,28 @@ class Splits:
     """The data, with each interaction's part. Every model gets its own view of the same split."""
 
     ranks_every_search: ClassVar[bool] = False  # also for a model that is selected by its error
+    refits: ClassVar[bool] = False  # whether a model is also fitted on validation data for its test
 
     data: Interactions
     liked: np.ndarray
     part: np.ndarray
+    exclude_seen: bool = True
 
     @classmethod
-    def of(cls, data: Interactions) -> Self:
+    def of(
+        cls, data: Interactions, fold: int = 0, folds: int = 1, exclude_seen: bool = True
+    ) -> Self:
         liked = data.values > 0 if data.kind == "count" else data.binarize().values > 0
         part = np.full(len(data), TRAIN, np.int8)
         pool = cls.testable(liked)
-        part[pool[last_overall(shuffled(len(pool), SPLIT_SEED), 0.2)]] = TEST
+        order = shuffled(len(pool), SPLIT_SEED)
+        part[pool[last_overall(order, 0.2) if folds == 1 else order % folds == fold]] = TEST
         rest = np.flatnonzero(part == TRAIN)
         part[rest[last_overall(shuffled(len(rest), SPLIT_SEED + 1), 0.125)]] = VALIDATION
         pairs = Interactions(
             data.users, data.items, data.merged, Meaning(data.kind), randomly_split=True
         )
-        return cls(pairs, liked, part)
+        return cls(pairs, liked, part, exclude_seen)
 
     @staticmethod
     def testable(liked: np.ndarray) -> np.ndarray:
@@ -80,10 +97,10 @@ class Splits:
 
     @cached_property
     def train_values(self) -> Interactions:
-        return self.data.select(self.part == TRAIN)
+        return in_form(self.data.select(self.part == TRAIN), "values")
 
-    def training(self, examples: str) -> Interactions:
-        """The training data in the form that a kind learns from."""
+    def training(self, examples: str, part: int = VALIDATION) -> Interactions:
+        """The training data in the form that a kind learns from, for either part."""
         if examples == "values":
             return self.train_values
         return self.train_labels if examples == "labels" else self.train
@@ -101,8 +118,8 @@ class Splits:
     @cached_property
     def search(self) -> HeldOut:
         """What is measured after every epoch."""
-        return self.ranking(VALIDATION, ("ndcg",))
+        return self.ranking(VALIDATION, ("ndcg",), self.exclude_seen)
 
     @cached_property
     def test(self) -> HeldOut:
-        return self.ranking(TEST, TEST_METRICS)
+        return self.ranking(TEST, TEST_METRICS, self.exclude_seen)

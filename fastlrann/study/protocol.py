@@ -8,7 +8,7 @@ import pandas as pd
 from fastlrann.data.interactions import Interactions
 from fastlrann.evaluation.held_out import HeldOut
 from fastlrann.grid.outcomes import Outcomes, curves
-from fastlrann.grid.plan import Candidate, Record, Run
+from fastlrann.grid.plan import Candidate, Grid, Record, Run
 from fastlrann.grid.protocol import Protocol
 from fastlrann.selection.splits import TEST, Splits
 from fastlrann.study import published
@@ -37,8 +37,8 @@ class StudySplits(Splits):
 class StudyProtocol(Protocol):
     metric, searched_on, per_seed_label = "mean_rr", "test", "each seed's best test mean_rr"
 
-    def split(self, data: Interactions) -> Splits:
-        return StudySplits.of(data)
+    def split(self, data: Interactions, grid: Grid) -> list[Splits]:
+        return [StudySplits.of(data)]
 
     def references(self, seeds: list[int]) -> list[Candidate]:
         return []
@@ -73,6 +73,15 @@ class StudyProtocol(Protocol):
             figures |= {f"published_{metric}": value for metric, value in theirs}
         seeds = pd.Series(self.per_seed(found, name))
         return figures | {"seed_mean": seeds.mean(), "seed_sd": seeds.std(), "seed": best.seed}
+
+    def verdict(self, found: Outcomes, summary: pd.DataFrame) -> str:
+        if self.metric not in summary:
+            return "Every run failed."
+        best = summary.loc[summary[self.metric].idxmax()]
+        return (
+            f"{best['name']} has the highest mean_rr, {best[self.metric]:.4f}; this protocol has "
+            "no validation data to choose by, so it writes no best.model."
+        )
 
     def notes(self, found: Outcomes) -> list[str]:
         notes = [

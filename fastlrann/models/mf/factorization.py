@@ -86,7 +86,7 @@ class Factorization(FactorModel):
 
     @property
     def _has_recipe(self) -> bool:
-        return bool(self.state.settings)
+        return "recipe" in self.state.settings
 
     def folded(self, data: InteractionsLike, threads: int) -> Self:
         data = as_interactions(data)
