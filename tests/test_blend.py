@@ -169,7 +169,8 @@ def test_visitors_who_never_return_are_validated_at_random():
     events = shop().to_frame(events=True)
     events["user"] = events["user"] * 1000 + events["time"] // 86400 % 1000
     events["time"] = events.groupby("user")["time"].transform("min")
-    assert fl.fit(events, effort=0.25).settings["validation"] == "random"
+    settings = fl.fit(events, exclude_seen=False, effort=0.25).settings
+    assert (settings["validation"], settings["clock"]) == ("random", None)
 
 
 def test_data_too_small_to_validate_still_gives_sensible_lists():
@@ -184,6 +185,8 @@ def test_of_star_ratings_it_keeps_the_liked_and_says_so(ratings):
     assert_same_model(model, fl.fit(ratings.liked()))
     news = pd.DataFrame({"user": "new", "item": [1000, 1007], "rating": [5, 1]})
     assert_same_model(model.fold_in(news), model.fold_in(fl.Interactions.from_frame(news).liked()))
+    clicks = model.fold_in(pd.DataFrame({"user": "new", "item": [1000, 1000, 1007]}))
+    assert clicks.seen.positives.counts()[-1] == 2
 
 
 def test_strangers_get_what_is_trending():

@@ -13,6 +13,7 @@ from zoo import assert_same_model, pair_set, shop
 import fastlrann as fl
 from fastlrann.cli import main
 from fastlrann.grid import run_grid
+from fastlrann.grid.defaults import default_config
 from fastlrann.grid.validation import _holm
 from fastlrann.models.kinds import KINDS
 from fastlrann.selection.splits import TEST, VALIDATION, Splits
@@ -139,6 +140,11 @@ def test_your_own_functions_join_the_table(tmp_path, capsys):
     (tmp_path / "grid.toml").write_text('[custom]\nfunction = "grid_rivals:broken"')
     assert main([*words, "--out", str(tmp_path / "other"), "--jobs", "1"]) == 1
     assert "broken failed with ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_the_default_comparison_suits_dislikes_and_data_without_times(ratings):
+    config = default_config(ratings.binarize())
+    assert "nmf" not in config and "split" not in config and "nmf" in default_config(ratings)
 
 
 def test_holms_correction():

@@ -59,6 +59,11 @@ def test_a_files_ids_take_the_type_of_the_events(tmp_path):
     assert kept(tmp_path / "items.csv", pairs((1, "007"))) == [["7", "01"], ["007", "02"]]
 
 
+def test_new_products_are_known_by_their_code_and_not_by_their_title():
+    news = pd.DataFrame({"title": ["Jam"], "sku": ["b"]})
+    assert fl.fit_popular(pairs((1, "a"))).fold_in(items=news).item_ids.tolist() == ["a", "b"]
+
+
 def test_of_several_likely_columns_the_one_that_matches_is_the_id():
     assert kept(pd.DataFrame({"sku": ["a", "b"], "product_id": [10, 20]})) == [[10, "a"], [20, "b"]]
 

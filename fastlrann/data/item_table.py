@@ -140,7 +140,7 @@ def _chosen(name: str, is_new: np.ndarray, old: pa.ChunkedArray, new: pa.Chunked
 
 def _id_column(frame: pd.DataFrame, known: Ids, as_written: bool) -> tuple[str | None, Ids]:
     """Of the columns with a likely name, and the index, the one that holds most known ids."""
-    names = sorted(filter(names_items, frame.columns), key=lambda name: not is_id_name(name))
+    names = sorted(filter(names_items, frame.columns), key=_unlikeliness)
     choices: dict[str | None, pd.Series] = {name: frame[name] for name in names}
     if not as_written and (frame.index.name or frame.index.dtype.kind != "i" or not _any_id(names)):
         index = {None: pd.Series(frame.index.to_flat_index(), name="the index")}
@@ -169,6 +169,10 @@ def _id_column(frame: pd.DataFrame, known: Ids, as_written: bool) -> tuple[str |
             "for example with drop_duplicates"
         )
     return name, found[name]
+
+
+def _unlikeliness(name: str) -> tuple[bool, bool]:
+    return not is_id_name(name), role_of(name) != "item"
 
 
 def _any_id(names: Iterable[str]) -> bool:

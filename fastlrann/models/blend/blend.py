@@ -133,7 +133,8 @@ class Blend(Model):
     def folded(self, data: InteractionsLike, threads: int) -> Self:
         """If the fit chose the positives among ratings, it does the same here."""
         data, settings = as_interactions(data), self.state.settings
-        if settings.get("liked") is not None and data.kind != "label" and len(data):
+        has_values = data.kind == "rating" or (data.kind == "count" and "value" in data.columns)
+        if settings.get("liked") is not None and has_values and len(data):
             data = data.liked(None if isinstance(settings["liked"], str) else settings["liked"])
         data = self.seen.widened(data)
         new, log = Seen.of_positives(data, threads), positive_events(data)

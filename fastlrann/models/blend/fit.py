@@ -124,7 +124,7 @@ class _Fitting:
     def blend(self, seen: Seen) -> Blend:
         verdict, by_time = self._validate()
         weights = {term: list(weight) for term, weight in verdict.weights.items()}
-        clock = self.clock if uses(weights, "trending", "recent", "repeats") else None
+        clock = self.clock if by_time and uses(weights, "trending", "recent", "repeats") else None
         needs = {"neighbors": ("neighbors", "recent")}
         signals = [name for name in LEARNERS if uses(weights, *needs.get(name, [name]))]
         if self.features is not None and "als" not in signals:  # new items are placed in its space

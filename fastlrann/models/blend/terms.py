@@ -101,7 +101,7 @@ class Catalogue:
 
     def for_strangers(self, weights: Weights) -> np.ndarray:
         """Each item's count of recent events if trends help, and otherwise of users."""
-        if "medium_trend" not in weights:
+        if not uses(weights, "trending"):
             return self.popularity
         return self.arrays["trends"][:, 1] + 1e-6 * self.popularity / self.popularity.max(initial=1)
 
