@@ -154,7 +154,7 @@ def test_counts_without_times_teach_repeats():
 
 def test_signals_that_do_not_help_are_dropped_and_not_stored():
     rng = np.random.default_rng(0)
-    model = fl.fit(rng.random((1500, 80)) < 0.4 * np.arange(1, 81) ** -0.5)
+    model = fl.fit(rng.random((4000, 80)) < 0.12 * np.arange(1, 81) ** -0.5)
     assert weights_of(model).to_dict() == {"bpr": 0, "als": 0, "neighbors": 0, "popularity": 1}
     assert not model.state.arrays
 

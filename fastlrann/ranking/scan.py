@@ -74,7 +74,7 @@ def rank_under(rules: Rules, scorer: Scorer, query: Query, k: int, threads: int)
         rules.fill(scores, hidden, query.hidden_rows[part], best)
 
     with scorer.running():
-        size = min(scorer.batch_size(), 6 * max(1, min(8, 2**22 // scorer.items)))
+        size = min(scorer.batch_size(), 6 * max(1, min(4, 2**22 // scorer.items)))
         parts = slices(len(query), size)
         return _in_batches(work, parts, min(k, scorer.items), threads, None, False).best
 

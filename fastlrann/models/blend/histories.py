@@ -15,6 +15,8 @@ from fastlrann.models.factors import shares_of
 from fastlrann.models.links import links_to
 from fastlrann.training.state import StoredSettings
 
+_STAND_INS = 3
+
 
 class Histories:
     """Goes from a list of items to a user's factors, and back from a score to the items."""
@@ -24,11 +26,16 @@ class Histories:
 
     @cached_property
     def _solver(self) -> UserSolver:
-        catalogue = self._mixture.catalogue
-        items = catalogue.factors("als")
-        if catalogue.cold.any():
-            items = np.where(catalogue.cold[:, None], catalogue.factors("content_factors"), items)
-        return UserSolver(items, self._als["l2"])
+        return UserSolver(self._known.arrays["als.items"], self._als["l2"])
+
+    @cached_property
+    def _stand_ins(self) -> Pairs:
+        """For each cold item, the few items with events that are most like it."""
+        like = self._mixture.catalogue.content_links(cold=True).transposed()
+        order = np.lexsort((-like.filled_values(), like.users()))
+        places = np.empty(len(like), np.int64)
+        places[order] = np.arange(len(like)) - like.starts[like.users()]
+        return like.where(places < _STAND_INS)
 
     @cached_property
     def _estimator(self) -> RowEstimator:
@@ -37,6 +44,11 @@ class Histories:
 
     def profiles(self, baskets: Pairs) -> Profiles:
         """Each item counts as chosen once and just now, in the basket's order."""
+        if np.count_nonzero(cold := self._mixture.catalogue.cold.take(baskets.items)):
+            asked = baskets.where(cold)
+            found = self._stand_ins.take(asked.items)
+            others = Pairs.pattern(asked.users()[found.users()], found.items, baskets.shape)
+            baskets = others.union(baskets.where(~cold))
         arrays, liked = {"ages": baskets.filled_values()}, baskets.with_values(None)
         if "counts" in self._known.arrays:
             arrays["counts"] = np.ones((len(liked), len(REPEAT_HALF_LIVES)), np.float32)

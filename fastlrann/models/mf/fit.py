@@ -211,6 +211,7 @@ def _fit(
     seed: int,
     threads: int,
 ) -> Factorization:
+    resolve_p(settings.p, init)  # checks `init` before it is read
     seen = gradient_examples(data, settings, weights, init, threads)
     untouched = init is None and settings.chosen() <= {"p", "epochs", "members"}
     table = item_table(items, seen.items)
