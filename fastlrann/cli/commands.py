@@ -1,5 +1,7 @@
 """What each subcommand does. Results go to stdout or a file, and all else to stderr."""
 
+import atexit
+import gc
 import sys
 from argparse import Namespace
 from functools import partial
@@ -97,6 +99,7 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def grid(arguments: Namespace) -> None:
+    atexit.register(gc.freeze)  # collecting garbage on the way out takes a quarter of a second
     plan = chosen_grid(
         arguments.data, arguments.preset, arguments.config, arguments.protocol, arguments.out
     )

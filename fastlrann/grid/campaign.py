@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 
 from fastlrann.data.interactions import Interactions
 from fastlrann.grid.folder import Folder
@@ -84,6 +85,8 @@ class Campaign:
 
             def done(key: str) -> None:
                 advance(costs.pop(key), f"{len(runs) - len(costs):,} of {len(runs):,} runs")
+                if len(costs) == 1:  # a core is now idle, so load what the report needs
+                    import_module("fastlrann.grid.charts")
 
             for stage in stages:
                 self._perform(sorted(stage, key=lambda run: -costs.get(run.key, 0)), done)

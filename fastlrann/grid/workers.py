@@ -1,5 +1,7 @@
 """Carry out runs through joblib. Data reaches each worker once."""
 
+import atexit
+import gc
 import os
 import secrets
 import shutil
@@ -35,6 +37,7 @@ def work(run: Run, handles: Handles, threads: int) -> Record:
 def _follow_parent(pid: int) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    atexit.register(gc.freeze)  # or the command would wait while each worker collects its garbage
 
     def watch() -> None:
         try:
