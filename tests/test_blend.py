@@ -97,6 +97,18 @@ def test_scores_follow_the_manual_before_and_after_a_fold_in(variant, items):
     np.testing.assert_allclose(all_scores(later), scores_by_the_manual(later, events), atol=2e-4)
 
 
+def test_an_items_own_row_of_reasons_holds_only_what_it_earns_alone():
+    model = with_every_term(data := shop(users=40, items=40, days=60).filter())
+    personal = {"als", *SIGNALS["neighbors"], *SIGNALS["recent"]}
+    weights = {term: w for term, w in model.settings["weights"].items() if term not in personal}
+    arrays = model.state.arrays | {"bpr.users": 0 * model.state.arrays["bpr.users"]}
+    bare = fl.Blend.from_state(replace(model.with_notes(weights=weights).state, arrays=arrays))
+    alone = scores_by_the_manual(bare, data.to_frame(events=True))[0]
+    for row in np.flatnonzero(data.to_csr().toarray()[0] == 0):
+        reasons = model.explain(model.user_ids[0], item := model.item_ids[row]).set_index("item")
+        assert reasons["contribution"][item] == pytest.approx(alone[row], abs=2e-3)
+
+
 def test_lists_are_exact_also_for_a_lone_user_of_a_large_catalogue(variant):
     model = with_every_term(shop(users=200, items=9000, days=100).filter())
     for user in model.user_ids[:12]:  # the later ones are screened by the sketch
