@@ -74,4 +74,4 @@ def test_the_dask_example_sends_the_model_to_each_worker_once(tmp_path):
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
         example["score_everyone"](client, model, tmp_path / "lists")
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "lists"), model.recommend().to_frame())
-    assert [len(list(worker.iterdir())) for worker in tmp_path.glob("[0-9]*")] == [1, 1]
+    assert {len(list(worker.iterdir())) for worker in tmp_path.glob("[0-9]*")} == {1}

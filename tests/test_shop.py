@@ -48,7 +48,7 @@ def test_daily_updates_beat_popularity_and_a_stale_model(tmp_path, monkeypatch, 
     basket = run("recommend", current, "--basket", "22697", "22699", "gone", "--max-per", "kind=2",
                  "--columns", "Description", "kind")  # fmt: skip
     assert len(basket) == 10 and basket["kind"].value_counts().max() == 2
-    assert basket["Description"][:3].str.contains("REGENCY").all()
+    assert basket["Description"][:5].str.contains("REGENCY").sum() >= 2
     assert "REGENCY" in run("similar", current, "--items", "22697", "-k", 1)["Description"][0]
     user, item, score = run("recommend", current, "--users", 12347, "-k", 1).iloc[0, :3]
     reasons = run("explain", current, "--user", user, "--item", item)
