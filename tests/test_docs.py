@@ -61,10 +61,11 @@ def test_the_examples_in_the_docstrings_run(name, thing, tmp_path, monkeypatch):
 
 
 def test_the_dask_example_sends_the_model_to_each_worker_once(tmp_path):
-    from distributed import Client
+    from distributed import Client, get_worker
 
-    def noting_the_copy(model, users, path):
-        write_lists(model, users, path)
+    def noting_the_copy(users, path):
+        write_lists(users, path)
+        model = get_worker().plugins["model"].model
         (tmp_path / str(os.getpid())).mkdir(exist_ok=True)
         (tmp_path / str(os.getpid()) / vars(model).setdefault("copy", path.name)).touch()
 
