@@ -20,6 +20,11 @@ def row_lengths(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ik,ik->i", rows, rows, dtype=np.float64))
 
 
+def with_zero_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """A copy that has this many rows, of which the new ones are zeros."""
+    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
 def last_place(users: np.ndarray, items: np.ndarray, item_bias: np.ndarray) -> float:
     """A bias that ranks an item with zero factors below these items, whoever the user is."""
     with np.errstate(all="ignore"):  # a diverged fit is reported by the model's own check

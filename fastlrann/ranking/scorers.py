@@ -59,7 +59,7 @@ class PackedItems:
     """The items' side of a factorization, which any number of scorers and threads may share."""
 
     def __init__(self, factors: np.ndarray, bias: np.ndarray) -> None:
-        self.factors, self.bias = _single(factors), _single(bias)
+        self.factors, self.bias = as_float32(factors), as_float32(bias)
         self.products = kernels.Products(self.factors, self.bias)
         self._packing, self._lone_users = threading.Lock(), 0
 
@@ -76,7 +76,7 @@ class DotScorer(Scorer):
     """Dot products plus biases, ranked tile by tile inside the kernel."""
 
     def __init__(self, users: np.ndarray, user_bias: np.ndarray, items: PackedItems) -> None:
-        self.user_factors, self.user_bias = _single(users), _single(user_bias)
+        self.user_factors, self.user_bias = as_float32(users), as_float32(user_bias)
         self.packed, self.items = items, len(items.bias)
 
     @classmethod
@@ -120,7 +120,7 @@ class DotScorer(Scorer):
         ranker.scan(self.packed.packed_for(len(users)), factors, bias, rows, extra)
 
 
-def _single(array: np.ndarray) -> np.ndarray:
+def as_float32(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, np.float32)
 
 

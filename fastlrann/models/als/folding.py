@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.models.als.solver import Basis, Side, exact_steps, padded
+from fastlrann.models.factors import with_zero_rows
 from fastlrann.runtime.threads import Crew
 
 _SETTLED = 1e-4  # a change in the new items, relative to their size
@@ -41,7 +42,7 @@ class _FreeRows:
     """One side's rows, of which the `free` ones have these positives."""
 
     def __init__(self, rows: np.ndarray, count: int, free: np.ndarray, liked: Pairs) -> None:
-        self.rows, self.free = np.pad(rows, [(0, count - len(rows)), (0, 0)]), free
+        self.rows, self.free = with_zero_rows(rows, count), free
         self._needed, places = np.unique(liked.items, return_inverse=True)
         self._liked = replace(liked, items=places.astype(np.int32), width=len(self._needed))
         self._gram: np.ndarray | None = None

@@ -8,6 +8,7 @@ from fastlrann.models.blend.history import Arrays
 from fastlrann.models.blend.learning import als_confidence
 from fastlrann.models.blend.terms import Catalogue
 from fastlrann.models.estimator import RowEstimator
+from fastlrann.models.factors import with_zero_rows
 from fastlrann.models.links import Ridge, folded_links
 from fastlrann.models.storage import pair_arrays
 from fastlrann.runtime.blas import serial_blas
@@ -29,7 +30,7 @@ def folded_signals(
     if "content.starts" in arrays:
         new |= pair_arrays("content", catalogue.content.enlarged((liked.width,) * 2))
     if "content.factors" in arrays:
-        new["content.factors"] = _padded(arrays["content.factors"], liked.width)
+        new["content.factors"] = with_zero_rows(arrays["content.factors"], liked.width)
     if "als" in catalogue.sides:
         own, rows = settings["als"], (arrays["als.users"], arrays["als.items"])
         with serial_blas(), Crew(threads) as crew:
@@ -42,18 +43,11 @@ def folded_signals(
 
 def _folded_bpr(arrays: Arrays, before: Pairs, liked: Pairs, free: Free) -> Arrays:
     """Estimates, since SGD would need a pass over all the data to find a new item's level."""
-    users, items = (
-        _padded(arrays["bpr.users"], liked.shape[0]),
-        _padded(arrays["bpr.items"], liked.width),
-    )
-    bias, (free_users, free_items) = (
-        _padded(arrays["bpr.bias"], liked.width),
-        map(np.flatnonzero, free),
-    )
-    estimator, own = (
-        RowEstimator(arrays["bpr.users"], arrays["bpr.items"], before),
-        liked.take(free_users),
-    )
+    users = with_zero_rows(arrays["bpr.users"], liked.shape[0])
+    items, bias = (with_zero_rows(arrays[name], liked.width) for name in ("bpr.items", "bpr.bias"))
+    free_users, free_items = map(np.flatnonzero, free)
+    estimator = RowEstimator(arrays["bpr.users"], arrays["bpr.items"], before)
+    own = liked.take(free_users)
     # A known user keeps their own factors, and moves by what the new positives change.
     earlier = before.enlarged(liked.shape).take(free_users)
     users[free_users] += estimator.estimate(own, items) - estimator.estimate(earlier, items)
@@ -65,7 +59,3 @@ def _folded_bpr(arrays: Arrays, before: Pairs, liked: Pairs, free: Free) -> Arra
         found = estimator.estimate(liked.restricted(free_items).transposed(), wider)
         items[free_items], bias[free_items] = found[:, :-1], found[:, -1]
     return {"bpr.users": users, "bpr.items": items, "bpr.bias": bias}
-
-
-def _padded(array: np.ndarray, rows: int) -> np.ndarray:
-    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
-from fastlrann.models.factors import last_place
+from fastlrann.models.factors import last_place, with_zero_rows
 from fastlrann.ranking.protocols import HasFactors
 
 _PEERS = 200
@@ -21,12 +21,12 @@ def folded_arrays(
     model: HasFactors, seen: Seen, free_users: np.ndarray, free_items: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The model's arrays for the ids in `seen`, with the marked rows estimated anew."""
-
-    def padded(array: np.ndarray, rows: int) -> np.ndarray:
-        return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
-
-    users, user_bias = (padded(a, len(free_users)) for a in (model.user_factors, model.user_bias))
-    items, item_bias = (padded(a, len(free_items)) for a in (model.item_factors, model.item_bias))
+    users, user_bias = (
+        with_zero_rows(a, len(free_users)) for a in (model.user_factors, model.user_bias)
+    )
+    items, item_bias = (
+        with_zero_rows(a, len(free_items)) for a in (model.item_factors, model.item_bias)
+    )
     items[free_items] = 0  # so that their earlier, rougher estimates move no user
     before, liked = model.seen.positives.enlarged(seen.shape), seen.positives
     side, rows = _Side(users, user_bias, items, before), np.flatnonzero(free_users)

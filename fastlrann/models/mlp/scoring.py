@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlrann.models.mlp.architecture import Architecture, Layer
 from fastlrann.models.mlp.passes import forward
-from fastlrann.ranking.scorers import DotScorer, RowScorer, Scorer
+from fastlrann.ranking.scorers import DotScorer, RowScorer, Scorer, as_float32
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import slices
 
@@ -46,8 +46,8 @@ class _DeepScorer(RowScorer):
         from fastlrann.models.mlp import fused
 
         self._fused, self._net, self.items = fused, net, len(items)
-        self._layers = [(_single(weights), _single(bias)) for weights, bias in layers]
-        self._users, self._items, self._item_bias = map(_single, (users, items, item_bias))
+        self._layers = [(as_float32(weights), as_float32(bias)) for weights, bias in layers]
+        self._users, self._items, self._item_bias = map(as_float32, (users, items, item_bias))
         self._widths = np.array(net.widths, np.int64)
         later = [part.ravel() for layer in self._layers[1:] for part in layer]
         self._later = np.concatenate(later[:-1])
@@ -101,7 +101,3 @@ class _DeepScorer(RowScorer):
             return np.matmul(self._layers[0][0][net.p :].T, columns, out=tiles)
         tiles[:] = columns
         return tiles
-
-
-def _single(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array, np.float32)
