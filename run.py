@@ -23,7 +23,7 @@ OURS = ["pytest", "benchmarks", "-m", "not peer and not large"]
 LINT_IMPORTS = ["-c", "from importlinter.cli import lint_imports_command as main; main()"]
 # Each task: the extras that it needs, and the modules or the code that it runs.
 TASKS = {
-    "grid": ("", [["fastlrann.grid"]]),
+    "grid": ("[report]", [["fastlrann.grid"]]),
     "test": ("[test,lint]", [["pytest", "-n", "auto", "--maxprocesses=4"]]),
     "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], LINT_IMPORTS]),
     "bench": ("[bench]", [["benchmarks.publish"]]),

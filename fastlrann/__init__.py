@@ -1,66 +1,24 @@
-"""Collaborative filtering on multicore CPUs."""
+"""Collaborative filtering on multicore CPUs.
 
-from fastlrann.runtime.dispatch import show_config  # first: it explains an unbuilt checkout
+The public names are listed in `_api`. They load at the first use of one, so that a command such as
+`fastlrann --help` need not wait for NumPy and pandas.
+"""
 
-# isort: split
-from fastlrann import datasets
-from fastlrann.data.concat import concat
-from fastlrann.data.interactions import Interactions
-from fastlrann.evaluation.covariance import covariance_correlations
-from fastlrann.evaluation.evaluate import evaluate
-from fastlrann.evaluation.report import Report
-from fastlrann.io.reading import read
-from fastlrann.models.als.fit import fit_als
-from fastlrann.models.base import Model
-from fastlrann.models.blend.blend import Blend
-from fastlrann.models.blend.fit import fit
-from fastlrann.models.factors import FactorModel
-from fastlrann.models.loading import load
-from fastlrann.models.mf.factorization import Factorization
-from fastlrann.models.mf.fit import fit_bce, fit_bpr
-from fastlrann.models.mlp.fit import fit_mlp
-from fastlrann.models.mlp.network import Network
-from fastlrann.models.neighbors import Neighbors, fit_neighbors
-from fastlrann.models.nmf.constraints import AtLeast, ascending, descending
-from fastlrann.models.nmf.fit import fit_nmf
-from fastlrann.models.nmf.nmf import NMF
-from fastlrann.models.popular import Popular, fit_popular
-from fastlrann.ranking.lists import Recommendations
-from fastlrann.runtime.errors import DivergenceError, SkippedRowsWarning, UnknownIdError
-from fastlrann.selection.tune import tune
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "NMF",
-    "AtLeast",
-    "Blend",
-    "DivergenceError",
-    "FactorModel",
-    "Factorization",
-    "Interactions",
-    "Model",
-    "Neighbors",
-    "Network",
-    "Popular",
-    "Recommendations",
-    "Report",
-    "SkippedRowsWarning",
-    "UnknownIdError",
-    "ascending",
-    "concat",
-    "covariance_correlations",
-    "datasets",
-    "descending",
-    "evaluate",
-    "fit",
-    "fit_als",
-    "fit_bce",
-    "fit_bpr",
-    "fit_mlp",
-    "fit_neighbors",
-    "fit_nmf",
-    "fit_popular",
-    "load",
-    "read",
-    "show_config",
-    "tune",
-]
+if TYPE_CHECKING:
+    from fastlrann._api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            api = import_module("fastlrann._api")
+            globals().update({public: getattr(api, public) for public in api.__all__})
+            globals()["__all__"] = api.__all__
+        if name not in globals():
+            raise AttributeError(f"module 'fastlrann' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

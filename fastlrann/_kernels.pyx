@@ -2,8 +2,9 @@
 
 cimport cython
 from cython cimport floating
-from libc.math cimport INFINITY, copysignf, exp, fabs, fabsf, floor, log2, pow, sqrt, sqrtf
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, copysignf, exp, fabs, fabsf, log2, nextafter, pow, sqrt, sqrtf
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from functools import lru_cache
@@ -14,6 +15,7 @@ import numpy as np
 include "kernels/platform.pxi"
 include "kernels/numbering.pxi"
 include "kernels/events.pxi"
+include "kernels/sorting.pxi"
 include "kernels/vectors.pxi"
 include "kernels/random.pxi"
 include "kernels/schedule.pxi"
@@ -26,7 +28,12 @@ include "kernels/products.pxi"
 include "kernels/sketch.pxi"
 include "kernels/ranker.pxi"
 include "kernels/rules.pxi"
+include "kernels/networks.pxi"
 include "kernels/neighbors.pxi"
 include "kernels/links.pxi"
 include "kernels/als.pxi"
 include "kernels/baskets.pxi"
+include "kernels/active_set.pxi"
+include "kernels/orders.pxi"
+include "kernels/box.pxi"
+include "kernels/hals.pxi"

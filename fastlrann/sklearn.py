@@ -6,14 +6,18 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlrann.data.matrices import Matrix
 from fastlrann.models.nmf.constraints import AtLeast, Constraints, constraint_list
 from fastlrann.models.nmf.fit import fit_nmf
 from fastlrann.models.nmf.limits import Bounds, Fixed
+from fastlrann.runtime.extras import require_extra
+
+require_extra("sklearn", "fastlrann.sklearn")
+
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 Samples: TypeAlias = Matrix | pd.DataFrame
 

@@ -8,7 +8,7 @@ from zoo import assert_same_model, pair_set, shop
 
 import fastlrann as fl
 from fastlrann.cli import main
-from fastlrann.cli.commands import COMMANDS
+from fastlrann.cli.parser import COMMANDS
 
 
 @pytest.fixture

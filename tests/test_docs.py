@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import fastlrann as fl
-from fastlrann.cli.arguments import build_parser
+from fastlrann.cli.parser import build_parser
 from fastlrann.grid import run_grid
 from fastlrann.sklearn import OrderedNMF
 
@@ -34,7 +34,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         "".join(blocks(page, "sh")).replace("python -m fastlrann.", "fastlrann ").splitlines()
     ):
         if line.startswith("fastlrann "):
-            build_parser().parse_args(shlex.split(line, comments=True)[1:])
+            words = shlex.split(line, comments=True)[1:]
+            build_parser(words[0]).parse_args(words)
 
 
 @every_page

@@ -99,6 +99,14 @@ def test_pairs_sort_and_merge_in_pieces(monkeypatch, cells, piece):
     assert list(zip(built.users(), built.items, strict=True)) == sorted(set(cells))
 
 
+@pytest.mark.parametrize("shape", [(3, 2**29), (70_000, 5000), (2**21, 1)])
+def test_many_pairs_sort_as_numpy_sorts_them(shape):
+    cells = np.random.default_rng(0).integers(0, shape, (300_000, 2), np.int32)
+    built = Pairs.pattern(*cells.T, shape, threads=2)
+    keys = np.unique(cells[:, 0].astype(np.int64) * shape[1] + cells[:, 1])
+    np.testing.assert_array_equal([built.users(), built.items], np.divmod(keys, shape[1]))
+
+
 def test_liked_and_binarize():
     data = pairs((0, 0, 5), (0, 1, 3), (0, 2, 1), *[(1, item, 0.1) for item in range(3)])
     assert data.binarize().values.tolist() == [1, 1, -1, 1, 1, 1]

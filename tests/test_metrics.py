@@ -99,33 +99,44 @@ def test_a_score_has_the_same_bits_everywhere(variant):
     np.testing.assert_array_equal(top.scores, model.predict(top.users, top.items))
 
 
-@pytest.mark.parametrize("p", [3, 37])
+@pytest.mark.parametrize("p", [9, 64])
 @pytest.mark.parametrize("scale", [1e-22, 1, 1e12])
 @pytest.mark.parametrize("spread", [1, 0.01, 0])
-def test_lone_users_get_the_same_lists_as_a_batch(variant, p, scale, spread):
-    """They are screened through a rounded copy of the items, which near-ties put to the test."""
-    rng, count = np.random.default_rng(0), 150_001 // p
+def test_screened_lists_and_ranks_are_exact(variant, p, scale, spread):
+    """After a few calls, a rounded copy of the items rules most out. Near-ties test it."""
+    rng, count = np.random.default_rng(0), 4001
     users, items = (
         rng.normal(size=(20, p)),
         rng.normal(size=p) + spread * rng.normal(size=(count, p)),
     )
-    biases = {
-        "user_bias": rng.normal(0, 99 * scale, 20),
-        "item_bias": rng.normal(0, spread * scale, count),
-    }
-    model = fl.Factorization(users, items * scale, rng.random((20, count)) < 0.1, **biases)
-    together, alone = model.recommend(k=7), [model.recommend(user, k=7) for user in range(20)]
-    np.testing.assert_array_equal(np.concatenate([top.items for top in alone]), together.items)
-    np.testing.assert_array_equal(np.concatenate([top.scores for top in alone]), together.scores)
+    items[-40:] = items[:40]
+    bias = rng.normal(0, spread * scale, count) * (np.arange(count) % (count - 40) >= 40)
+    biases = {"user_bias": rng.normal(0, 99 * scale, 20), "item_bias": bias}
+    seen = rng.random((20, count)) < 0.1
+    model = fl.Factorization(users, items * scale, seen, **biases)
+    scores = np.where(seen, -np.inf, all_scores(model))
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :7]
+    test = np.zeros_like(seen)
+    test[np.arange(20), best[:, 6]] = True
+    unscreened = dict(fl.evaluate(model, test, 7))
+    alone = [model.recommend(user, k=7) for user in range(20)]
+    for lists in (alone, [model.recommend(k=7)]):
+        assert np.concatenate([top.items for top in lists]).tolist() == best.ravel().tolist()
+        found = np.concatenate([top.scores for top in lists])
+        assert found.tolist() == np.take_along_axis(scores, best, 1).ravel().tolist()
+    assert dict(fl.evaluate(model, test, 7)) == unscreened
 
 
-def test_a_lone_users_rounding_hides_no_item(variant):
-    """The items round exactly, and the best one wins by a factor that the user rounds away."""
-    users, items = np.tile([1e-5, 1], (9, 1)), np.zeros((70_000, 2))
-    items[600:, 1], items[-1] = -1, [126, 0]
-    bias = np.r_[np.full(600, 1e-3), np.zeros(69_400)]
-    model = fl.Factorization(users, items, item_bias=bias)
-    assert {model.recommend(user, k=1).items[0] for user in range(9)} == {69_999}
+@pytest.mark.parametrize("rounded", ["user", "item"])
+def test_rounding_hides_no_item(variant, rounded):
+    """The best item wins by a factor that one of the two sides rounds away."""
+    users, items = np.zeros((9, 10)), np.zeros((3000, 10))
+    users[:, :2], items[-1, [0, 2]] = (
+        ([1e-3, 1], [63, 0]) if rounded == "user" else ([63, 0], [1e-3, 1])
+    )
+    model = fl.Factorization(users, items, item_bias=np.r_[0.06, np.zeros(2999)])
+    assert {model.recommend(user, k=1).items[0] for user in range(9)} == {2999}
+    assert set(model.recommend(k=1).items) == {2999}
 
 
 def test_every_model_is_evaluated_by_its_own_scores(fit, ratings):

@@ -36,6 +36,7 @@ def tape(monkeypatch):
 
 
 def replay(tape, loss, adam, lr, l2, epochs, batch_size):
+    """By torch's own optimisers. Its SGD is the default recipe's only for batches of one."""
     model = TorchMF(*tape["start"])
     if adam:
         optimiser = torch.optim.Adam(model.parameters(), lr=lr, weight_decay=l2)
@@ -61,6 +62,38 @@ def replay(tape, loss, adam, lr, l2, epochs, batch_size):
     return model, [torch.cat(parts).mean().item() for parts in history.values()]
 
 
+def replay_in_turns(tape, loss, lr, l2, epochs, batch_size, hard=False):
+    """The default recipe: autograd gives a batch's slopes, and then each sample takes its step."""
+    model, history = TorchMF(*tape["start"]), {}
+    users, items, user_bias, item_bias = (part.detach().numpy() for part in model.parameters())
+    for epoch, run in tape["runs"]:
+        rate = lr * (epochs - epoch + 1) / epochs
+        if hard and epoch not in history:
+            items *= np.exp(-rate * 12 * l2)
+        keep, keep_liked, keep_other = 1 - rate * l2 * np.array([1, 0.5, 1.6] if hard else [1] * 3)
+        for batch in batches(run, batch_size):
+            nudge = torch.zeros(len(batch[0]), requires_grad=True)
+
+            def nudged(u, i, nudge=nudge, liked=batch[1]):
+                return model(u, i).detach() + (nudge - 2.4 * hard if i is liked else 0)
+
+            each = losses(nudged, loss, *batch)
+            each.sum().backward()
+            history.setdefault(epoch, []).append(each.detach())
+            before, columns = items.copy() if hard else items, (*batch[:3], -rate * nudge.grad)
+            for u, i, j, step in zip(*(column.tolist() for column in columns), strict=True):
+                user, pull = users[u].copy(), items[i] - (0 if loss == "bce" else before[j])
+                users[u] = keep * user + step * pull
+                items[i] = keep_liked * items[i] + step * user
+                item_bias[i] = keep * item_bias[i] + step
+                if loss == "bce":
+                    user_bias[u] = keep * user_bias[u] + step
+                else:
+                    items[j] = keep_other * items[j] - step * user
+                    item_bias[j] = keep * item_bias[j] - step
+    return model, [torch.cat(parts).mean().item() for parts in history.values()]
+
+
 def assert_close(ours, theirs, atol):
     pairs = {
         "user_factors": "users",
@@ -81,14 +114,17 @@ def assert_close(ours, theirs, atol):
 def test_parameters_agree(variant, tape, ratings, loss, recipe, l2, p):
     lr = 0.003 if recipe == "paper" else 0.05
     # From a tiny start all slopes are equal, and Adam magnifies the rounding left when two cancel.
-    start = np.random.default_rng(0).normal(0, p**-0.25, (140, p))
+    start = np.random.default_rng(1).normal(0, p**-0.25, (140, p))
     init = fl.Factorization(start[:60], start[60:], ratings)
     options = {"recipe": recipe, "lr": lr, "l2": l2, "epochs": 6, "batch_size": 19, "threads": 1}
     if loss == "bce":
         ours = fl.fit_bce(ratings.binarize(), init=init, **options)
     else:
         ours = fl.fit_bpr(ratings, init=init, loss=loss, negatives=1, **options)
-    theirs, history = replay(tape, loss, recipe == "paper", lr, l2, 6, 19)
+    if recipe == "paper":
+        theirs, history = replay(tape, loss, True, lr, l2, 6, 19)
+    else:
+        theirs, history = replay_in_turns(tape, loss, lr, l2, 6, 19)
     assert_close(ours, theirs, 2e-5)
     np.testing.assert_allclose(ours.history["loss"], history, rtol=1e-4)
 
@@ -105,27 +141,26 @@ def test_blocks_sampled_labels_and_weights_agree(variant, tape, loss, options):
     fit = fl.fit_bce if loss == "bce" else fl.fit_bpr
     ours = fit(data, 20, lr=0.05, l2=0.02, epochs=2, batch_size=16, threads=1, **options)
     assert len(tape["runs"]) > 2 * np.ceil(6000 / 512)  # several blocks
-    assert_close(ours, replay(tape, loss, False, 0.05, 0.02, 2, 16)[0], 2e-5)
+    assert_close(ours, replay_in_turns(tape, loss, 0.05, 0.02, 2, 16)[0], 2e-5)
 
 
 def test_hard_negatives_follow_the_documented_objective(variant, tape, ratings):
     ours = fl.fit_bpr(ratings, 20, negatives=5, lr=0.05, l2=0.02, epochs=4)
-    model, epochs_begun = TorchMF(*tape["start"]), set()
-    optimiser = torch.optim.SGD(model.parameters())
-    for epoch, run in tape["runs"]:
-        rate = optimiser.param_groups[0]["lr"] = 0.05 * (5 - epoch) / 4
-        if epoch not in epochs_begun:
-            epochs_begun.add(epoch)
-            model.items.data *= np.exp(-rate * 12 * 0.02)
-        for u, i, j, _ in batches(run, 16):
-            gaps = model(u, i) - model(u, j) - 2.4
-            terms = [(1, model.users[u]), (0.5, model.items[i]), (1.6, model.items[j])]
-            terms += [(1, model.item_bias[i]), (1, model.item_bias[j])]
-            penalty = sum(share * part.square().sum() for share, part in terms)
-            optimiser.zero_grad()
-            (0.02 / 2 * penalty - torch.nn.functional.logsigmoid(gaps).sum()).backward()
-            optimiser.step()
-    assert_close(ours, model, 2e-5)
+    assert_close(ours, replay_in_turns(tape, "log-sigmoid", 0.05, 0.02, 4, 16, hard=True)[0], 2e-5)
+
+
+@pytest.mark.parametrize("loss", ["log-sigmoid", "bce"])
+def test_batches_of_one_are_torchs_own_sgd(tape, ratings, loss):
+    fit, data = (fl.fit_bce, ratings.binarize()) if loss == "bce" else (fl.fit_bpr, ratings)
+    ours = fit(data, 20, negatives=1, lr=0.05, l2=0.02, epochs=1, batch_size=1, threads=1)
+    assert_close(ours, replay(tape, loss, False, 0.05, 0.02, 1, 1)[0], 2e-5)
+
+
+@pytest.mark.parametrize("negatives", [1, 2, 16])
+@pytest.mark.parametrize("shape", [(3000, 4, 6000), (4, 3000, 6000), (3000, 4000, 80_000)])
+def test_rows_that_a_batch_repeats_do_not_run_away(shape, negatives):
+    model = fl.fit_bpr(fl.datasets.synthetic(*shape), 64, epochs=10, negatives=negatives)
+    assert max(np.abs(model.user_factors).max(), np.abs(model.item_factors).max()) < 5
 
 
 def test_rows_that_coast_for_long_agree_with_dense_adam(tape):

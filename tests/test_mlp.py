@@ -97,7 +97,7 @@ def assert_fast_scores_are_right(model, inputs, activation):
 
 
 @every_network
-def test_fast_scoring_equals_the_forward_pass(inputs, layers, activation):
+def test_fast_scoring_equals_the_forward_pass(variant, inputs, layers, activation):
     data = fl.datasets.synthetic(37, 300, 2000)
     options = {"inputs": inputs, "layers": layers, "activation": activation}
     model = fl.fit_mlp(data, 7, recipe="paper", lr=0.05, epochs=2, **options)
@@ -106,7 +106,7 @@ def test_fast_scoring_equals_the_forward_pass(inputs, layers, activation):
 
 @pytest.mark.parametrize("inputs", ["concat", "hadamard"])
 @pytest.mark.parametrize("layers", [[1], [300, 1, 5], [3, 17]])
-def test_any_widths_score_right(inputs, layers):
+def test_any_widths_score_right(variant, inputs, layers):
     data = fl.datasets.synthetic(3, 2000, 500)
     model = fl.fit_mlp(
         data, 3, inputs=inputs, layers=layers, activation="elu", recipe="paper", epochs=2

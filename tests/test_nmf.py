@@ -17,7 +17,7 @@ from fastlrann.data.ids import Ids
 from fastlrann.models.nmf.cells import read_cells
 from fastlrann.models.nmf.graph import compile_order
 from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge
-from fastlrann.models.nmf.projection import project
+from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import Crew
 from fastlrann.sklearn import OrderedNMF
 
@@ -102,10 +102,12 @@ def test_the_projection_matches_clarabel_cold_and_warm(seed, shape):
     rng = np.random.default_rng(seed)
     order = random_order(rng, shape, size := rng.integers(2, 30))
     rows, compiled = compile_order(order, Ids.numbered(size, "item"))
-    multipliers, ours = np.zeros(len(compiled.graph.ratio)), np.empty(len(rows))
+    multipliers, ours = np.zeros(len(compiled.graph.ratio) + 1), np.empty(len(rows))
     for _ in range(3):
         weights, target = rng.uniform(0.1, 5, size), rng.normal(0.5, 1, size)
-        project(compiled, weights[rows], (weights * target)[rows], multipliers, ours)
+        kernels.Projection(compiled, len(rows)).apply(
+            weights[rows], (weights * target)[rows], multipliers, ours
+        )
         x = cp.Variable(size)
         clarabel(weights @ cp.square(x - target), x, order)
         mine, theirs = (weights[rows] @ (y - target[rows]) ** 2 for y in (ours, x.value[rows]))

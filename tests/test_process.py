@@ -22,12 +22,47 @@ from fastlrann.runtime.dispatch import AVAILABLE
 PACKAGE = Path(fl.__file__).parent
 
 
-def test_a_first_fit_loads_neither_numba_nor_torch():
+def test_a_first_fit_loads_no_heavy_library():
     code = (
         "import sys, fastlrann as fl; fl.fit_bpr([[1, 0], [0, 1]]).recommend();"
-        "print({'numba', 'torch', 'matplotlib', 'sklearn'} & set(sys.modules))"
+        "print({'torch', 'matplotlib', 'sklearn', 'joblib', 'scipy.special'} & set(sys.modules))"
     )
     assert python(code) == "set()\n"
+
+
+def test_the_commands_help_loads_no_numerical_library():
+    code = """
+import atexit, sys
+from fastlrann.cli import main
+atexit.register(lambda: print("numpy" in sys.modules))
+main(["--help"])"""
+    assert "recommend" in (shown := python(code)) and shown.endswith("False\n")
+
+
+def test_the_public_names_can_be_listed_before_any_is_used():
+    code = "import fastlrann as fl; print('fit' in dir(fl), hasattr(fl, 'fitt'), fl.fit.__name__)"
+    assert python(code) == "True False fit\n"
+
+
+def test_a_plain_install_does_all_but_draw(tmp_path):
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["matplotlib", "jinja2", "sklearn"]))
+sys.stderr = sys.stdout
+import numpy as np, pandas as pd, pytest, fastlrann as fl
+from fastlrann.cli import main
+open("grid.toml", "w").write("seeds = 1\\n[popular]")
+pd.DataFrame(np.ones((4, 3)), columns=list("abc")).to_csv("table.csv")
+assert main("grid --config grid.toml --jobs 1 --out out".split()) == 0
+assert main("nmf table.csv -p 1 --out out".split()) == 0
+items = pd.DataFrame({"item": range(40), "shelf": list("abcd") * 10})
+fl.fit(fl.datasets.synthetic(50, 40, 500).liked(), items=items)
+pytest.raises(ImportError, fl.load("out/nmf.model").plot).match("report extra")
+pytest.raises(ImportError, __import__, "fastlrann.sklearn").match("sklearn extra")"""
+    assert python(code, cwd=tmp_path).count('pip install ".[report]"') == 2
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert written > {"summary.csv", "best.model", "item_factors.csv"}
+    assert not written & {"report.html", "components.png"}
 
 
 @pytest.mark.parametrize("name", AVAILABLE)
@@ -45,31 +80,12 @@ def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
         ignore=shutil.ignore_patterns("*.so", "*.pyd", "__pycache__"),
     )
     done = subprocess.run(
-        [sys.executable, "-Sc", "import fastlrann"], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-Sc", "from fastlrann import read"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
     assert "not built" in done.stderr and "pip install" in done.stderr
-
-
-def test_numba_compiles_once_even_where_the_package_cannot_be_written(tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "fastlrann", ignore=shutil.ignore_patterns("__pycache__"))
-    (
-        tmp_path / "fastlrann/models/mlp/__pycache__"
-    ).touch()  # stops even the superuser from caching there
-    code = (
-        "import fastlrann as fl; fl.fit_mlp([[1, 0], [0, 1]], epochs=1).recommend();"
-        "from fastlrann.models.mlp.fused import score_tiles;"
-        "print(len(score_tiles.stats.cache_hits))"
-    )
-    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-
-    def hits(home):
-        return python(
-            code, cwd=tmp_path, env=env | {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
-        ).strip()
-
-    if sys.platform != "linux":
-        pytest.skip("only on Linux can the user's cache folder be moved like this")
-    assert [hits(tmp_path / "home"), hits(tmp_path / "home"), hits(os.devnull)] == ["0", "1", "0"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -161,17 +177,6 @@ def test_the_thread_budget_follows_the_quota_and_the_pool(monkeypatch):
     assert _threads.thread_count(None) == 2
 
 
-def test_numba_notices_a_change_in_a_file_that_it_compiles_in(tmp_path):
-    (folder := tmp_path / "own").mkdir()
-    header = "from fastlrann.runtime.jit import jit\n"
-    (folder / "outer.py").write_text(
-        f"{header}from own.inner import g\n@jit()\ndef f(): return g()"
-    )
-    for answer in ("1", "22"):
-        (folder / "inner.py").write_text(f"{header}@jit()\ndef g(): return {answer}")
-        assert python("from own.outer import f; print(f())", cwd=tmp_path).strip() == answer
-
-
 @pytest.mark.parametrize(
     ("memberships", "files"),
     [
@@ -198,5 +203,5 @@ def test_the_least_limit_of_nested_control_groups_counts(tmp_path, monkeypatch, 
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(cgroups, "MEMBERSHIPS", tmp_path / "self")
     monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
-    monkeypatch.setattr(_threads, "cpu_count", lambda: 64)
+    monkeypatch.setattr(_threads, "allowed_cores", lambda: 64)
     assert (limits.total_memory(), _threads.usable_cores.__wrapped__()) == (4096, 1)

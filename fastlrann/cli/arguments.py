@@ -1,16 +1,14 @@
-"""The command's arguments and help."""
+"""Each command's options and help, which the function of its name adds."""
 
 import argparse
 from dataclasses import fields
 from functools import partial
-from importlib import metadata
-from typing import NoReturn, TypedDict
+from typing import TypedDict
 
 from fastlrann.data.events import REPEATS
 from fastlrann.data.kinds import KINDS as VALUE_KINDS
 from fastlrann.data.names import ROLES
 from fastlrann.evaluation.held_out import METRICS
-from fastlrann.grid.plugins import PRESETS, PROTOCOLS
 from fastlrann.io.text_file import LAYOUTS
 from fastlrann.models.kinds import KINDS
 
@@ -34,46 +32,7 @@ class _IdsOption(TypedDict):
     metavar: str
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="fastlrann", description="Recommendations from a file of interactions.")
-    parser.add_argument("--version", action="version", version=metadata.version("fastlrann"))
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, add, summary, example in (
-        ("fit", _fit, "train a model on a file, and save it", "orders.csv --out shop.model"),
-        ("recommend", _recommend, "list each user's best items", "shop.model --users 17 42 -k 5"),
-        (
-            "similar",
-            _similar,
-            "list the items that are most like others",
-            "shop.model --items 85123A",
-        ),
-        (
-            "explain",
-            _explain,
-            "show what led to a recommendation",
-            "shop.model --user 17 --item 85123A",
-        ),
-        ("fold-in", _fold_in, "bring a model up to date", "shop.model today.csv --out shop.model"),
-        ("info", _model, "describe a saved model", "shop.model"),
-        ("evaluate", _evaluate, "measure a model on held-out interactions", "shop.model later.csv"),
-        ("nmf", _nmf, "split a table of numbers into parts", "table.csv --constraints known.toml"),
-        ("grid", _grid, "compare models, and save the best", "--data orders.csv"),
-    ):
-        epilog = f"example: fastlrann {name} {example}"
-        add(
-            commands.add_parser(
-                name, help=summary, description=summary.capitalize() + ".", epilog=epilog
-            )
-        )
-    return parser
-
-
-def _fit(parser: argparse.ArgumentParser) -> None:
+def fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="CSV, JSON Lines, Excel, Parquet and more")
     parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
     _item_table(parser)
@@ -104,6 +63,10 @@ def _fit(parser: argparse.ArgumentParser) -> None:
 
 def _model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by fit")
+
+
+def info(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
 
 
 def _item_table(parser: argparse.ArgumentParser) -> None:
@@ -141,20 +104,20 @@ def cap(text: str) -> tuple[str, int]:
     return column, int(most)
 
 
-def _similar(parser: argparse.ArgumentParser) -> None:
+def similar(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     parser.add_argument("--items", "--item", **_IDS, help="default: all")
     _lists(parser)
 
 
-def _explain(parser: argparse.ArgumentParser) -> None:
+def explain(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     parser.add_argument("--user", metavar="ID", required=True, help="who was offered the item")
     parser.add_argument("--item", metavar="ID", required=True, help="the item to explain")
     _output(parser)
 
 
-def _fold_in(parser: argparse.ArgumentParser) -> None:
+def fold_in(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     parser.add_argument(
         "file", metavar="FILE", nargs="?", help="events that the model has not seen"
@@ -168,7 +131,7 @@ def _fold_in(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
-def _recommend(parser: argparse.ArgumentParser) -> None:
+def recommend(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     who = parser.add_mutually_exclusive_group()
     who.add_argument("--users", "--user", **_IDS, help="default: all")
@@ -186,7 +149,7 @@ def _recommend(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _evaluate(parser: argparse.ArgumentParser) -> None:
+def evaluate(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     parser.add_argument(
         "file", metavar="FILE", help="interactions that the model was not trained on"
@@ -203,7 +166,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
-def _nmf(parser: argparse.ArgumentParser) -> None:
+def nmf(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE", help="a row for each sample; empty cells are missing"
     )
@@ -218,7 +181,9 @@ def rank(text: str) -> int | str:
     return text if text == "auto" else int(text)
 
 
-def _grid(parser: argparse.ArgumentParser) -> None:
+def grid(parser: argparse.ArgumentParser) -> None:
+    from fastlrann.grid.plugins import PRESETS, PROTOCOLS  # no other command loads the grid
+
     parser.add_argument(
         "--data", metavar="NAME|FILE", default="synthetic",
         help="a file, synthetic (the default), or a MovieLens name such as ml-latest-small",

@@ -19,10 +19,10 @@ from fastlrann.cli.inputs import (
     positives,
     read_data,
     read_for,
-    say,
     threshold_of,
     usual_rule,
 )
+from fastlrann.cli.messages import say
 from fastlrann.data.values import NUMBER
 from fastlrann.evaluation.validation import telling_times
 from fastlrann.io.writing import TABLE_SUFFIXES

@@ -1,7 +1,6 @@
 """Read what the commands are given, and say on stderr what was understood."""
 
 import re
-import sys
 from argparse import Namespace
 from functools import reduce
 from operator import or_
@@ -11,15 +10,12 @@ import numpy as np
 
 import fastlrann as fl
 from fastlrann.cli.arguments import OWN_MEAN, READ_OPTIONS
+from fastlrann.cli.messages import say
 from fastlrann.data.id_columns import ZERO_DECIMALS
 from fastlrann.data.ids import Ids
 from fastlrann.io.files import PathLike
 
 Rule = float | str | None  # a threshold, OWN_MEAN, or None for every value above 0
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def read_data(arguments: Namespace, path: PathLike) -> fl.Interactions:

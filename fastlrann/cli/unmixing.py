@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 import fastlrann as fl
-from fastlrann.cli.inputs import check_output, say
+from fastlrann.cli.inputs import check_output
+from fastlrann.cli.messages import say
 from fastlrann.grid.orders import read_order
 from fastlrann.io.files import atomic_write
 from fastlrann.io.frame_files import read_numbers
 from fastlrann.io.writing import write_table
 from fastlrann.runtime.checks import one_of
+from fastlrann.runtime.extras import extra_needed, has_extra
 from fastlrann.training.state import StoredSettings
 
 _KEYS = ("p", "sum_to_one", "bounds", "fixed", "l1", "l2", "epochs", "item_order", "user_order")
@@ -48,10 +50,15 @@ def nmf(arguments: Namespace) -> None:
     for name, frame, side in frames:
         labelled = frame.reset_index(names=frame.index.name or side, allow_duplicates=True)
         write_table(labelled.rename(columns=str), folder / name)
-    with atomic_write(folder / "components.png") as file:
-        model.plot().savefig(file, format="png", dpi=130)
     model.save(folder / "nmf.model")
-    say(f"Wrote {', '.join(_TABLES)}, components.png and nmf.model to {folder}")
+    written = list(_TABLES)
+    if has_extra("report"):
+        with atomic_write(folder / "components.png") as file:
+            model.plot().savefig(file, format="png", dpi=130)
+        written.append("components.png")
+    else:
+        say(extra_needed("report", "A picture of the components"))
+    say(f"Wrote {', '.join(written)} and nmf.model to {folder}")
 
 
 def _constraints(path: str | None, table: pd.DataFrame) -> StoredSettings:

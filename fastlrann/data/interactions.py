@@ -353,10 +353,12 @@ class Interactions:
     def signs(self, threads: int = 1) -> Pairs:
         """All pairs, as +1 or -1. The sign passes through the sort in the item's lowest bit."""
         users, items = self.shape
-        tagged = self.merged.items << 1 | (self.values > 0)
+        tagged = self.merged.items << 1
+        tagged |= self.values > 0
         pairs = Pairs.pattern(self.merged.users, tagged, (users, 2 * items), threads)
-        signs = (pairs.items & 1).astype(np.float32) * 2 - 1
-        return Pairs(pairs.starts, pairs.items >> 1, signs, items)
+        signs = (pairs.items.astype(np.int8) & 1) * np.int8(2) - np.int8(1)
+        np.right_shift(pairs.items, 1, out=pairs.items)
+        return Pairs(pairs.starts, pairs.items, signs.astype(np.float32), items)
 
     def refusals(self) -> Pairs:
         """The pairs that were rated below 0, or bought and then returned."""

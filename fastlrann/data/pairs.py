@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import parallel_map, slices
 
-_SORTED_AT_ONCE = 2**19
+_SORTED_AT_ONCE = 2**17
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
@@ -50,27 +51,24 @@ class Pairs:
     def pattern(
         cls, users: np.ndarray, items: np.ndarray, shape: tuple[int, int], threads: int = 1
     ) -> Self:
-        """Pairs without values. Sorts pieces of the input, then merges them by range of users."""
-        parts = slices(len(users), _SORTED_AT_ONCE) or [slice(0)]
-        cuts = np.linspace(0, shape[0], len(parts) + 1).astype(np.int64)
+        """Pairs without values. Cuts the input by range of users, and then sorts each range."""
+        parts = slices(len(users), max(_SORTED_AT_ONCE, len(users) // 16)) or [slice(0)]
+        ranges = max(1, len(users) // _SORTED_AT_ONCE)
+        shift = (shape[0] // ranges).bit_length()  # a range has 2 ** shift users
+        cuts = np.append(np.arange(0, max(1, shape[0]), 1 << shift), shape[0])
 
-        def sort(part: slice) -> list[np.ndarray]:
-            keys = pair_keys(users[part], items[part])
-            keys.sort()
+        def cut(part: slice) -> list[np.ndarray]:
+            keys = kernels.sorted_keys(pair_keys(users[part], items[part]), 32 + shift)
             return np.split(keys, np.searchsorted(keys, cuts[1:-1] << 32))
 
-        def merge(n: int) -> tuple[np.ndarray, np.ndarray]:
-            found = [piece[n] for piece in pieces if len(piece[n])] or [pieces[0][n]]
-            keys = found[0] if len(found) == 1 else np.sort(np.concatenate(found))
-            if (repeated := keys[1:] == keys[:-1]).any():
-                keys = np.delete(keys, np.flatnonzero(repeated))
-            starts = np.searchsorted(keys, np.arange(cuts[n], cuts[n + 1] + 1) << 32)
-            return np.diff(starts), keys.astype(np.int32)
+        def sort(n: int) -> np.ndarray:
+            keys = kernels.sorted_keys(np.concatenate([piece[n] for piece in pieces]))
+            return kernels.compress_keys(keys, cuts[n], counts[cuts[n] : cuts[n + 1]])
 
-        pieces = parallel_map(sort, parts, threads)
-        counts, columns = zip(*parallel_map(merge, range(len(parts)), threads), strict=True)
+        pieces, counts = parallel_map(cut, parts, threads), np.zeros(shape[0], np.int64)
+        columns = parallel_map(sort, range(len(cuts) - 1), threads)
         pieces.clear()
-        return cls(starts_of(np.concatenate(counts)), np.concatenate(columns), None, shape[1])
+        return cls(starts_of(counts), np.concatenate(columns), None, shape[1])
 
     @classmethod
     def empty(cls, shape: tuple[int, int]) -> Self:
@@ -96,11 +94,7 @@ class Pairs:
 
     @cached_property
     def _item_counts(self) -> np.ndarray:
-        counts = np.zeros(self.width, np.int64)
-        step = max(2**22, self.width)  # bincount copies its input to 64 bits
-        for start in range(0, len(self), step):
-            counts += np.bincount(self.items[start : start + step], minlength=self.width)
-        return counts
+        return kernels.count_items(self.items, self.width)
 
     def active_shape(self) -> tuple[int, int]:
         """How many users and items have a pair, and at least 1."""

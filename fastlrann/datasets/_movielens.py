@@ -55,19 +55,23 @@ def movielens(name: str = "ml-latest-small") -> Interactions:
 
 
 def _cached(name: str, member: str) -> Path:
-    import pooch
+    from http.client import HTTPException
+    from urllib.request import urlopen
 
-    path = Path(os.environ.get("FASTLRANN_CACHE") or pooch.os_cache("fastlrann"), member)
+    from platformdirs import user_cache_path
+
+    path = Path(os.environ.get("FASTLRANN_CACHE") or user_cache_path("fastlrann"), member)
     if path.is_file():
         return path
     url = f"{URL}/{name}.zip"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=path.parent) as download:
-            pooch.HTTPDownloader(timeout=60)(url, download, None)
+            with urlopen(url, timeout=60) as response:
+                shutil.copyfileobj(response, download)
             with zipfile.ZipFile(download) as archive, atomic_write(path) as file:
                 shutil.copyfileobj(archive.open(member), file)  # checks the archive's own CRC
-    except (OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, HTTPException, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise OSError(
             f"could not download {url} ({type(error).__name__}). Fetch it by hand and put its "
             f"{member} at {path}, or unpack it in a folder that FASTLRANN_DATA names"

@@ -12,6 +12,7 @@ from fastlrann.grid.plugins import analysis_named, protocol_named
 from fastlrann.grid.runs import Inputs, cost, fit, search_runs
 from fastlrann.grid.workers import Workers
 from fastlrann.models.base import Model
+from fastlrann.runtime.extras import has_extra
 from fastlrann.runtime.progress import progress_bar
 from fastlrann.selection.splits import Splits, in_form
 
@@ -85,7 +86,8 @@ class Campaign:
 
             def done(key: str) -> None:
                 advance(costs.pop(key), f"{len(runs) - len(costs):,} of {len(runs):,} runs")
-                if len(costs) == 1:  # a core is now idle, so load what the report needs
+                # A core is now idle, so load what the report needs.
+                if len(costs) == 1 and has_extra("report"):
                     import_module("fastlrann.grid.charts")
 
             for stage in stages:

@@ -1,5 +1,6 @@
 """The grid's findings, for the terminal and as files."""
 
+import warnings
 from importlib.resources import files
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 from fastlrann.grid.tables import Findings, shown_settings
 from fastlrann.io.files import atomic_write
 from fastlrann.io.writing import write_csv
+from fastlrann.runtime.extras import extra_needed, has_extra
 
 
 def _notes(findings: Findings) -> list[str]:
@@ -44,13 +46,21 @@ def terminal_text(findings: Findings) -> str:
 
 
 def write_report(findings: Findings, folder: Path) -> None:
-    import jinja2
-
-    from fastlrann.grid.charts import pictures
-
     for name, frame in (("results.csv", findings.results), ("summary.csv", findings.summary)):
         with atomic_write(folder / name) as file:
             write_csv(frame.assign(data=findings.data.partition(":")[0]), file)
+    if has_extra("report"):
+        with atomic_write(folder / "report.html") as file:
+            file.write(_page(findings).encode())
+    else:
+        message = extra_needed("report", "report.html") + ", and then the same command"
+        warnings.warn(message, stacklevel=4)
+
+
+def _page(findings: Findings) -> str:
+    import jinja2
+
+    from fastlrann.grid.charts import pictures
 
     records = [record for _, record in findings.outcomes]
     searched: dict[str, dict[str, dict[object, None]]] = {}
@@ -58,7 +68,7 @@ def write_report(findings: Findings, folder: Path) -> None:
         for key, value in shown_settings(candidate.settings).items():
             searched.setdefault(candidate.name, {}).setdefault(key, {})[value] = None
     source = (files("fastlrann.grid") / "report.html.jinja").read_text("utf-8")
-    page = jinja2.Template(source, autoescape=True).render(
+    return jinja2.Template(source, autoescape=True).render(
         findings=findings,
         notes=_notes(findings),
         summary=_cells(findings.summary),
@@ -69,5 +79,3 @@ def write_report(findings: Findings, folder: Path) -> None:
         core_minutes=sum(record["cpu_seconds"] for record in records) / 60,
         environments=_cells(pd.DataFrame([r["environment"] for r in records]).drop_duplicates()),
     )
-    with atomic_write(folder / "report.html") as file:
-        file.write(page.encode())

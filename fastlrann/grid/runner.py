@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fastlrann import datasets
+import fastlrann.datasets as datasets
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.grid.campaign import Campaign
 from fastlrann.grid.config import load_grid

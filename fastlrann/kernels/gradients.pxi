@@ -1,7 +1,8 @@
 # Minibatch gradients of matrix factorization, for BPR and BCE.
 #
 # Both losses are functions of a margin: the positive's score less the negative's, or the score
-# times its label. Callers pass `width`, `pairwise` and `update` as constants where they can.
+# times its label. A batch's slopes of the loss are all found first. Then each sample moves its rows
+# in turn. Callers pass `width`, `pairwise` and `update` as constants where they can.
 
 cdef enum:
     CHUNK = 16  # samples that share one vectorised sigmoid
@@ -35,11 +36,8 @@ cdef struct Batch:
     const int32_t* items  # slots, as are the negatives in `others`
     const int32_t* others
     const float* values
-    # Each sample's parameters from before the step, so that a repeated row gets its summed gradient.
-    float* saved         # the rows: user, item, negative
-    float* item_bias     # first the bias, then its step
-    float* second_bias   # the same for the negative, or else for the user
     float* steps
+    float* held          # NULL, or each negative's row from before the batch
     float* discard       # takes the gradients of rows that may not move
 
 
@@ -52,7 +50,8 @@ cdef inline vec loss_slopes(vec score, vec value, bint logistic, vec* sums) noex
     cdef vec margin = if_greater(value, zero, score, vsub(zero, score))
     cdef vec weight = vmax(value, vsub(zero, value))
     cdef vec deficit = vmax(zero, vsub(zero, margin))
-    cdef vec small = exp_negative(if_greater(margin, zero, vsub(zero, margin), margin))
+    cdef vec small = vmin(splat(80), vmax(score, vsub(zero, score)))
+    exponentials(&small, 1, -1)
     cdef vec large = vdiv(one, vadd(one, small))
     cdef vec wrong = if_greater(margin, zero, vmul(small, large), large)  # sigmoid(-margin)
     sums[1] = vadd(sums[1], weight)
@@ -63,103 +62,89 @@ cdef inline vec loss_slopes(vec score, vec value, bint logistic, vec* sums) noex
     return vmul(value, vmul(small, vmul(large, large)))
 
 
+cdef inline vec margin_terms(Batch* batch, Py_ssize_t s, Py_ssize_t width, bint pairwise,
+                             Update update) noexcept nogil:
+    """A vector whose lanes add up to one sample's score, or to the gap between its two."""
+    cdef Py_ssize_t k, ahead = s + min(<Py_ssize_t>AHEAD, 1 + 32 * AHEAD // width)
+    cdef Py_ssize_t user = batch.users[s], item = batch.items[s], other = batch.others[s]
+    cdef const float* u = batch.user.rows + width * user
+    cdef const float* i = batch.item.rows + width * item
+    cdef const float* j = batch.item.rows + width * other
+    cdef float bias = batch.item.bias[item]
+    if update != ADAM:  # which has just read the rows
+        prefetch_row(batch.user.rows + width * batch.users[ahead], width)
+        prefetch_row(batch.item.rows + width * batch.items[ahead], width)
+        if pairwise:
+            prefetch_row(batch.item.rows + width * batch.others[ahead], width)
+    cdef vec terms = first_lane(
+        bias - batch.item.bias[other] if pairwise else bias + batch.user.bias[user])
+    for k from 0 <= k < width by LANES:
+        terms = mul_add(vload(u + k), vsub(vload(i + k), vload(j + k)) if pairwise else vload(i + k),
+                        terms)
+    return terms
+
+
 cdef inline void forward(Batch* batch, Py_ssize_t first, Py_ssize_t size, Py_ssize_t width,
                          bint pairwise, Update update, float rate, Objective* objective,
                          vec* sums) noexcept nogil:
-    """Find the steps of up to CHUNK samples, and save their rows if the steps will change them."""
-    cdef float* saved = batch.saved + first * (2 + pairwise) * width
-    cdef const float* u
-    cdef const float* i
-    cdef const float* j = NULL
-    cdef vec dots[CHUNK]
-    cdef vec dot, a, b, step, c = splat(0), decay = splat(-rate * objective.bias_l2)
-    cdef Py_ssize_t s, k, ahead = min(<Py_ssize_t>AHEAD, 1 + 32 * AHEAD // width)
-    for s in range(first, first + size):
-        u = batch.user.rows + width * batch.users[s]
-        i = batch.item.rows + width * batch.items[s]
-        if update != ADAM:  # which has just read the rows
-            prefetch_row(batch.user.rows + width * batch.users[s + ahead], width)
-            prefetch_row(batch.item.rows + width * batch.items[s + ahead], width)
-            if pairwise:
-                prefetch_row(batch.item.rows + width * batch.others[s + ahead], width)
-        batch.item_bias[s] = batch.item.bias[batch.items[s]]
-        if pairwise:
-            j = batch.item.rows + width * batch.others[s]
-            batch.second_bias[s] = batch.item.bias[batch.others[s]]
-        else:
-            batch.second_bias[s] = batch.user.bias[batch.users[s]]
-        dot = splat(0)
-        for k from 0 <= k < width by LANES:
-            a, b = vload(u + k), vload(i + k)
-            if pairwise:
-                c = vload(j + k)
-            if update != ADAM:
-                vstore(saved + k, a)
-                vstore(saved + width + k, b)
-                if pairwise:
-                    vstore(saved + 2 * width + k, c)
-            dot = mul_add(a, vsub(b, c) if pairwise else b, dot)
-        dots[s - first] = dot
-        saved += (2 + pairwise) * width
+    """Find the steps of up to CHUNK samples."""
+    cdef vec terms[CHUNK]
+    cdef vec step, score
+    cdef Py_ssize_t s
+    for s in range(size):
+        terms[s] = margin_terms(batch, first + s, width, pairwise, update)
     if size < CHUNK:  # the loop alone compiles to a memset that is slow even when empty
         for s in range(size, CHUNK):
-            dots[s] = dot
+            terms[s] = terms[0]
     for s from 0 <= s < CHUNK by LANES:
-        k = first + s
-        b, c = vload(batch.item_bias + k), vload(batch.second_bias + k)
-        a = vsub(vsub(b, c), splat(objective.offset)) if pairwise else vadd(b, c)
-        step = if_greater(splat(size - s), vload(LANE_NUMBERS), vload(batch.values + k), splat(0))
-        step = loss_slopes(vadd(totals(dots + s), a), step, objective.logistic, sums)
-        step = vmul(splat(rate), step)
-        vstore(batch.steps + k, step)
-        vstore(batch.item_bias + k, mul_add(decay, b, step))
-        vstore(batch.second_bias + k, mul_add(decay, c, vsub(splat(0), step) if pairwise else step))
+        score = vsub(totals(terms + s), splat(objective.offset))
+        step = if_greater(splat(size - s), vload(LANE_NUMBERS), vload(batch.values + first + s),
+                          splat(0))
+        step = loss_slopes(score, step, objective.logistic, sums)
+        vstore(batch.steps + first + s, vmul(splat(rate), step))
 
 
 cdef inline float* aim(Batch* batch, Side* side, Py_ssize_t row, Py_ssize_t width, Update update,
-                       bint biased, float bias_step) noexcept nogil:
+                       bint biased, float step, float keep) noexcept nogil:
     """Move a row's bias, and say where the gradient of its factors goes."""
     if update == ADAM:
         if biased:
-            side.bias_state[3 * row] += bias_step
+            side.bias_state[3 * row] += step
         return side.state + 3 * row * width
     if update == MASKED_SGD and not side.free[side.numbers[row] if side.numbers else row]:
         return batch.discard
     if biased:
-        side.bias[row] += bias_step
+        side.bias[row] = keep * side.bias[row] + step
     return side.rows + row * width
+
+
+cdef inline void move(float* target, vec row, vec keep, vec pull, vec direction,
+                      Update update) noexcept nogil:
+    vstore(target, mul_add(pull, direction, vload(target) if update == ADAM else vmul(keep, row)))
 
 
 cdef inline void backward(Batch* batch, Py_ssize_t size, Py_ssize_t width, bint pairwise,
                           Update update, float rate, Objective* objective) noexcept nogil:
     """Add `rate` times the descent direction to the rows, or to their waiting gradients."""
-    cdef const float* old_u
-    cdef const float* old_i
-    cdef const float* old_j
     cdef float* u
     cdef float* i
     cdef float* j = NULL
-    cdef vec shrink_u = splat(-rate * objective.user_l2), shrink_i = splat(-rate * objective.item_l2)
-    cdef vec a, b, c, pull, shrink_j = splat(-rate * objective.other_l2)
+    cdef const float* negative
+    cdef vec keep_u = splat(1 - rate * objective.user_l2), keep_i = splat(1 - rate * objective.item_l2)
+    cdef vec a, b, keep_j = splat(1 - rate * objective.other_l2)
+    cdef float step, keep_bias = 1 - rate * objective.bias_l2
     cdef Py_ssize_t s, k, user, item, other
     for s in range(size):
-        pull = splat(batch.steps[s])
-        user, item, other = batch.users[s], batch.items[s], batch.others[s]
-        if update == ADAM:
-            old_u = batch.user.rows + width * user
-            old_i, old_j = batch.item.rows + width * item, batch.item.rows + width * other
-        else:
-            old_u = batch.saved + s * (2 + pairwise) * width
-            old_i, old_j = old_u + width, old_u + 2 * width
-        u = aim(batch, &batch.user, user, width, update, not pairwise, batch.second_bias[s])
-        i = aim(batch, &batch.item, item, width, update, True, batch.item_bias[s])
+        step, user, item, other = batch.steps[s], batch.users[s], batch.items[s], batch.others[s]
+        u = aim(batch, &batch.user, user, width, update, not pairwise, step, keep_bias)
+        i = aim(batch, &batch.item, item, width, update, True, step, keep_bias)
         if pairwise:
-            j = aim(batch, &batch.item, other, width, update, True, batch.second_bias[s])
+            j = aim(batch, &batch.item, other, width, update, True, -step, keep_bias)
+        negative = batch.held + width * s if batch.held else batch.item.rows + width * other
         for k from 0 <= k < width by LANES:
-            a, b = vload(old_u + k), vload(old_i + k)
-            vstore(i + k, mul_add(pull, a, mul_add(shrink_i, b, vload(i + k))))
+            a, b = vload(batch.user.rows + width * user + k), vload(batch.item.rows + width * item + k)
+            move(i + k, b, keep_i, splat(step), a, update)
             if pairwise:
-                c = vload(old_j + k)
-                vstore(j + k, mul_add(vsub(splat(0), pull), a, mul_add(shrink_j, c, vload(j + k))))
-                b = vsub(b, c)
-            vstore(u + k, mul_add(pull, b, mul_add(shrink_u, a, vload(u + k))))
+                b = vsub(b, vload(negative + k))
+                move(j + k, vload(j + k), keep_j, splat(-step), a, update)
+            move(u + k, a, keep_u, splat(step), b, update)

@@ -8,27 +8,22 @@
 cdef enum:
     WINDOW = 32
     NOISE = 4096  # places in a table of noise at which a chunk may start reading
+    PARTS = CHUNK // LANES  # vectors that hold a chunk
 
 
 cdef struct Leader:
     vec score, place  # in each lane, the best candidate so far
 
 
-cdef inline void score_four(const float* columns, const float** rows, Py_ssize_t width,
-                            vec* scores) noexcept nogil:
-    """Add four rows' products with LANES users, whose factors are transposed in `columns`."""
-    cdef vec odd[4]
-    cdef vec first, second
-    cdef Py_ssize_t c, k
-    for c in range(4):
-        odd[c] = splat(0)
-    for k in range(0, width, 2):
-        first, second = vload(columns + k * LANES), vload(columns + (k + 1) * LANES)
-        for c in range(4):
-            scores[c] = mul_add(first, splat(rows[c][k]), scores[c])
-            odd[c] = mul_add(second, splat(rows[c][k + 1]), odd[c])
-    for c in range(4):
-        scores[c] = vadd(scores[c], odd[c])
+cdef inline void score_rivals(const float* columns, const float** rows, Py_ssize_t width,
+                              vec* scores) noexcept nogil:
+    """Add RIVALS rows' products with CHUNK users, whose factors are transposed in `columns`."""
+    cdef Py_ssize_t c, k, part
+    for k in range(width):
+        for c in range(RIVALS):
+            for part in range(PARTS):
+                scores[c * PARTS + part] = mul_add(vload(columns + (part * width + k) * LANES),
+                                                   splat(rows[c][k]), scores[c * PARTS + part])
 
 
 @lru_cache(maxsize=1)
@@ -48,7 +43,7 @@ cdef class HardNegatives:
     def __init__(self, Sampler sampler, Py_ssize_t width, float temperature):
         self.sampler, self.count, self.width = sampler, sampler.negatives, width
         self.candidates = aligned_zeros(self.count + WINDOW, np.int32)
-        self.columns = aligned_zeros(width * LANES)
+        self.columns = aligned_zeros(width * CHUNK)
         self.noise = gumbel_noise(temperature, NOISE + len(self.candidates) * CHUNK)
 
     cdef void draw(self) noexcept nogil:
@@ -74,51 +69,62 @@ cdef class HardNegatives:
                    int32_t* others) noexcept nogil:
         """Replace each sample's negative by its best candidate that is no known pair."""
         cdef const float* noise = &self.noise[below(random_bits(&self.sampler.block.stream), NOISE)]
-        cdef const float* rows[LANES]
-        cdef int32_t lanes[LANES]
-        cdef float places[LANES]
-        cdef Leader leader
-        cdef Py_ssize_t part, first, s, k
-        for part from 0 <= part < size by LANES:
-            for s in range(LANES):  # lanes past the end repeat a user, whose row no other thread has
-                lanes[s] = users[min(part + s, size - 1)]
-                rows[s] = user.rows + self.width * lanes[s]
-            for k from 0 <= k < self.width by LANES:
-                transpose(rows, k, &self.columns[k * LANES])
-            leader.score, leader.place = splat(-INFINITY), splat(-1)
-            for first from 0 <= first < self.count by WINDOW:
-                self.contest(item, lanes, first, noise + first * CHUNK + part, &leader)
-            vstore(places, leader.place)
-            for s in range(min(<Py_ssize_t>LANES, size - part)):
-                if places[s] >= 0:
-                    others[part + s] = self.candidates[<Py_ssize_t>places[s]]
+        cdef const float* rows[CHUNK]
+        cdef int32_t lanes[CHUNK]
+        cdef float places[CHUNK]
+        cdef Leader leaders[PARTS]
+        cdef Py_ssize_t part, first, s, k, width = self.width
+        for s in range(CHUNK):  # lanes past the end repeat a user, whose row no other thread has
+            lanes[s] = users[min(s, size - 1)]
+            rows[s] = user.rows + width * lanes[s]
+        for part in range(PARTS):
+            for k from 0 <= k < width by LANES:
+                transpose(rows + part * LANES, k, &self.columns[(part * width + k) * LANES])
+            leaders[part].score, leaders[part].place = splat(-INFINITY), splat(-1)
+        for first from 0 <= first < self.count by WINDOW:
+            self.contest(item, lanes, first, noise + first * CHUNK, leaders)
+        for part in range(PARTS):
+            vstore(places + part * LANES, leaders[part].place)
+        for s in range(size):
+            if places[s] >= 0:
+                others[s] = self.candidates[<Py_ssize_t>places[s]]
 
-    cdef inline void contest(self, Side* item, const int32_t* users, Py_ssize_t first,
-                             const float* noise, Leader* leader) noexcept nogil:
-        """Score one window for LANES users."""
-        cdef const int32_t* slots = &self.candidates[first]
-        cdef Py_ssize_t s, four, c, size = self.window_size(first)
-        cdef uint32_t struck[LANES]  # a bit for each candidate that is out
-        cdef const float* rows[4]
-        cdef vec scores[4]
-        cdef vec score, place
+    cdef inline void strike(self, const int32_t* users, int32_t slot, Py_ssize_t size,
+                            uint32_t* struck) noexcept nogil:
+        """For each user, a bit for each candidate of the window at `slot` that is out."""
         cdef Known known = self.sampler.known
-        cdef Py_ssize_t unwrapped = known.first_slot + self.sampler.block.slots - slots[0]
-        for s in range(LANES):
-            struck[s] = known_from(&known, users[s], slots[0]) if self.sampler.checked else 0
+        cdef Py_ssize_t s, unwrapped = known.first_slot + self.sampler.block.slots - slot
+        for s in range(CHUNK):
+            struck[s] = known_from(&known, users[s], slot) if self.sampler.checked else 0
         if self.sampler.checked and unwrapped < size:
-            for s in range(LANES):
+            for s in range(CHUNK):
                 struck[s] &= (1U << unwrapped) - 1
                 struck[s] |= known_from(&known, users[s], known.first_slot) << unwrapped
-        for s in range(LANES):
+        for s in range(CHUNK):
             struck[s] |= <uint32_t>(~0ULL << size)
-        for four in range(0, size, 4):
-            for c in range(4):
-                rows[c] = item.rows + self.width * slots[four + c]
-                scores[c] = vadd(splat(item.bias[slots[four + c]]), vload(noise + (four + c) * CHUNK))
-            score_four(&self.columns[0], rows, self.width, scores)
-            for c in range(4):
-                score = if_bit(vload(<float*>struck), four + c, splat(-INFINITY), scores[c])
-                place = splat(first + four + c)
-                leader.place = if_greater(score, leader.score, place, leader.place)
-                leader.score = vmax(score, leader.score)
+
+    cdef inline void contest(self, Side* item, const int32_t* users, Py_ssize_t first,
+                             const float* noise, Leader* leaders) noexcept nogil:
+        """Score one window for CHUNK users."""
+        cdef const int32_t* slots = &self.candidates[first]
+        cdef Py_ssize_t at, c, part, size = self.window_size(first)
+        cdef uint32_t struck[CHUNK]
+        cdef const float* rows[RIVALS]
+        cdef vec scores[RIVALS * PARTS]
+        cdef vec score
+        cdef Leader* leader
+        self.strike(users, slots[0], size, struck)
+        for at from 0 <= at < size by RIVALS:
+            for c in range(RIVALS):
+                rows[c] = item.rows + self.width * slots[at + c]
+                for part in range(PARTS):
+                    scores[c * PARTS + part] = vadd(splat(item.bias[slots[at + c]]),
+                                                    vload(noise + (at + c) * CHUNK + part * LANES))
+            score_rivals(&self.columns[0], rows, self.width, scores)
+            for c in range(RIVALS):
+                for part in range(PARTS):
+                    leader = leaders + part
+                    score = if_bit(vload(<float*>struck + part * LANES), at + c, splat(-INFINITY),
+                                   scores[c * PARTS + part])
+                    leader.place = if_greater(score, leader.score, splat(first + at + c), leader.place)
+                    leader.score = vmax(score, leader.score)

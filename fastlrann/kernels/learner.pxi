@@ -32,16 +32,18 @@ cdef class Learner:
         self.width, self.hard = users[0].shape[1], hard
         self.user_adam, self.item_adam = users[2], items[0][2]
         self.update = ADAM if users[2] is not None else SGD if users[3] is None else MASKED_SGD
-        cdef float[:, ::1] saved = aligned_zeros((batch_size + CHUNK + 1, 3 * self.width))
-        cdef float[:, ::1] each = aligned_zeros((3, (batch_size // CHUNK + 1) * CHUNK))
-        self.arrays = users, items, saved, each
+        cdef float[::1] steps = aligned_zeros(batch_size + CHUNK), discard = aligned_zeros(self.width)
+        # Many samples share a hard negative. Were each to see the earlier ones' steps on it, their
+        # users would pull each other along, and grow without end.
+        cdef float[::1] held = aligned_zeros(1 if hard is None else batch_size * self.width)
+        self.arrays = users, items, steps, discard, held
         for copy in range(2):
             self.copies[copy] = make_side(items[copy % len(items)])
             self.copies[copy].numbers = &sampler.schedule.pool[0]
-        self.batch = Batch(
-            make_side(users), self.copies[0], NULL, NULL, NULL, NULL,
-            &saved[1, 0], &each[0, 0], &each[1, 0], &each[2, 0], &saved[0, 0],
-        )
+        self.batch = Batch(make_side(users), self.copies[0], NULL, NULL, NULL, NULL, &steps[0],
+                           NULL, &discard[0])
+        if hard is not None:
+            self.batch.held = &held[0]
 
     def run(self, Py_ssize_t budget):
         """Train on whole runs until `budget` samples are done. False once the epoch is over."""
@@ -118,7 +120,7 @@ cdef class Learner:
             for done from 0 <= done < size by CHUNK:
                 chunk = min(<Py_ssize_t>CHUNK, size - done)
                 if pairwise and self.hard is not None:
-                    self.harden(first + done, chunk)
+                    self.harden(first + done, chunk, batch.held + done * width, width)
                 forward(&batch, done, chunk, width, pairwise, update, rate, &objective, sums)
             backward(&batch, size, width, pairwise, update, rate, &objective)
             if update == ADAM:
@@ -134,9 +136,16 @@ cdef class Learner:
         if self.sampler.pairwise:
             self.item_adam.catch_up(&self.sampler.others[first], size)
 
-    cdef void harden(self, Py_ssize_t first, Py_ssize_t size) noexcept nogil:
+    cdef inline void harden(self, Py_ssize_t first, Py_ssize_t size, float* held,
+                            Py_ssize_t width) noexcept nogil:
+        cdef Py_ssize_t s, k
+        cdef const float* row
         self.hard.draw()
         if self.update == ADAM:
             self.item_adam.catch_up(&self.hard.candidates[0], self.hard.count)
         self.hard.pick(&self.batch.user, &self.batch.item, &self.sampler.users[first], size,
                        &self.sampler.others[first])
+        for s in range(size):
+            row = self.batch.item.rows + width * self.sampler.others[first + s]
+            for k from 0 <= k < width by LANES:
+                vstore(held + s * width + k, vload(row + k))

@@ -105,7 +105,7 @@ cdef class Cooccurrences:
             end = min(first + TILE, size)
             bar = 0.99999 * heap[0].score / self.scales[end - 1]
             for at from first <= at < end by PANEL:
-                bits = panel_bits(row + at, bar)
+                bits = bits_above(row + at, PANEL, bar)
                 while bits:
                     self.offer(heap, k, row, at + lowest_bit(bits))
                     bits &= bits - 1

@@ -24,9 +24,9 @@
 #define atomic_get(p) ReadAcquire64(p)
 #define atomic_set(p, value) WriteRelease64(p, value)
 #define prefetch(p) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, p)
-static inline int lowest_bit(unsigned long bits) {
+static inline int lowest_bit(uint64_t bits) {
     unsigned long place;
-    _BitScanForward(&place, bits);
+    _BitScanForward64(&place, bits);
     return (int)place;
 }
 #else
@@ -34,7 +34,7 @@ static inline int lowest_bit(unsigned long bits) {
 #define atomic_get(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define atomic_set(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
 #define prefetch __builtin_prefetch
-#define lowest_bit __builtin_ctz
+#define lowest_bit __builtin_ctzll
 #endif
 
 #if !X86

@@ -6,7 +6,7 @@ cdef extern from "kernels/platform.h" nogil:
     void atomic_set(int64_t* counter, int64_t value)
     void yield_core()
     void prefetch(const void* address)
-    int lowest_bit(uint32_t bits)
+    int lowest_bit(uint64_t bits)
     bint has_avx2()
     bint has_avx512()
     unsigned flush_denormals()

@@ -3,8 +3,10 @@
 
 cdef enum:
     PANEL = 2 * LANES  # items that are scored together
-    BAND = 6           # users that are scored together
+    SLAB = 2 * PANEL   # items that are compared with a bar together
     TILE = 512         # items whose scores stay in the first-level cache
+
+USERS_AT_ONCE = BAND
 
 
 cdef pack_items(const float[:, ::1] factors, const float[::1] bias):
@@ -39,10 +41,53 @@ cdef inline void score_panel(const float** users, const float* bias, Py_ssize_t 
         vstore(scores + u * TILE + LANES, right[u])
 
 
-cdef inline uint32_t panel_bits(const float* scores, float bar) noexcept nogil:
-    """Which of a panel's scores are above `bar`."""
-    return (greater_bits(vload(scores), splat(bar))
-            | greater_bits(vload(scores + LANES), splat(bar)) << LANES)
+cdef struct Tile:
+    # A band of users and a range of items. Each array has a row for each of those users.
+    Py_ssize_t top, band, first, size
+    float* scores          # rows TILE apart
+    const float* added     # to the scores, if it is not NULL
+    Py_ssize_t added_step
+    float bars[BAND]       # what a score must reach to matter
+    uint32_t slabs[BAND]   # a bit for each slab that may hold such a score
+
+
+cdef inline uint64_t bits_above(const float* scores, Py_ssize_t size, float bar) noexcept nogil:
+    """Which of a panel's or a slab's scores are above `bar`."""
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t at
+    for at from 0 <= at < size by LANES:
+        bits |= <uint64_t>greater_bits(vload(scores + at), splat(bar)) << at
+    return bits
+
+
+cdef inline uint32_t slabs_above(const float* scores, Py_ssize_t size, float bar) noexcept nogil:
+    """Which slabs have a score above `bar`. A branch for each would often be mispredicted."""
+    cdef uint32_t slabs = 0
+    cdef Py_ssize_t at
+    cdef vec top
+    for at from 0 <= at < size by SLAB:
+        top = vmax(vmax(vload(scores + at), vload(scores + at + LANES)),
+                   vmax(vload(scores + at + PANEL), vload(scores + at + 3 * LANES)))
+        slabs |= <uint32_t>(greater_bits(top, splat(bar)) != 0) << at // SLAB
+    return slabs
+
+
+cdef inline void pad_scores(float* scores, Py_ssize_t size) noexcept nogil:
+    while size % SLAB:
+        scores[size] = -INFINITY
+        size += 1
+
+
+cdef void add_extra(Tile* tile) noexcept nogil:
+    """Add to the scores what is to be added, if anything, and find the slabs that matter."""
+    cdef Py_ssize_t u
+    cdef float* scores
+    for u in range(tile.band):
+        scores = tile.scores + u * TILE
+        if tile.added:
+            add_to(scores, tile.added + u * tile.added_step, tile.size)
+        pad_scores(scores, tile.size)
+        tile.slabs[u] = slabs_above(scores, tile.size, tile.bars[u])
 
 
 cdef struct Factors:
@@ -55,8 +100,8 @@ cdef inline Factors factors_of(const float[:, ::1] rows, const float[::1] bias) 
     return Factors(&rows[0, 0], &bias[0], rows.shape[1])
 
 
-cdef void score_listed(Factors user, Factors item, const int32_t* users, Py_ssize_t user_step,
-                       const int32_t* items, Py_ssize_t count, float* scores) noexcept nogil:
+cdef void score_listed(Factors user, Factors item, const int32_t* users, const int32_t* items,
+                       Py_ssize_t count, float* scores) noexcept nogil:
     cdef Py_ssize_t first, n, k, at
     cdef const float* u[4]
     cdef const float* i[4]
@@ -65,8 +110,8 @@ cdef void score_listed(Factors user, Factors item, const int32_t* users, Py_ssiz
     for first in range(0, count, 4):  # four chains of additions hide each other's latency
         for n in range(4):
             at = min(first + n, count - 1)
-            u[n], i[n] = user.rows + users[at * user_step] * user.p, item.rows + items[at] * item.p
-            sums[n] = splat(item.bias[items[at]] + user.bias[users[at * user_step]])
+            u[n], i[n] = user.rows + users[at] * user.p, item.rows + items[at] * item.p
+            sums[n] = splat(item.bias[items[at]] + user.bias[users[at]])
         for k in range(user.p):
             for n in range(4):
                 sums[n] = mul_add(splat(u[n][k]), splat(i[n][k]), sums[n])
@@ -82,7 +127,8 @@ cdef class Products:
     cdef Factors item
     cdef const float[:, ::1] item_rows
     cdef const float[::1] item_bias
-    cdef float[:, :, ::1] panels, sketch
+    cdef float[:, :, ::1] panels
+    cdef Sketch sketch
     cdef Py_ssize_t items
 
     def __init__(self, const float[:, ::1] items, const float[::1] item_bias):
@@ -94,7 +140,7 @@ cdef class Products:
         if self.panels is None:
             self.panels = pack_items(self.item_rows, self.item_bias)
         if sketch and self.sketch is None and self.item.p <= SKETCH_P:
-            self.sketch = sketch_items(self.item_rows, self.item_bias)
+            self.sketch = Sketch(self.item_rows, self.item_bias)
 
     def score(self, const float[:, ::1] factors, const float[::1] bias, const int32_t[::1] users,
               const int32_t[::1] items):
@@ -102,7 +148,7 @@ cdef class Products:
         cdef float[::1] out = scores
         if users.shape[0]:
             with nogil:
-                score_listed(factors_of(factors, bias), self.item, &users[0], 1, &items[0],
+                score_listed(factors_of(factors, bias), self.item, &users[0], &items[0],
                              users.shape[0], &out[0])
         return scores
 

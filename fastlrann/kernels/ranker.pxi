@@ -21,13 +21,14 @@ cdef inline void replace_worst(Entry* heap, Py_ssize_t size, Entry entry) noexce
     heap[at] = entry
 
 
-cdef inline void keep_best(Entry* heap, Py_ssize_t k, const float* scores, Py_ssize_t size,
+cdef inline void keep_best(Entry* heap, Py_ssize_t k, const float* scores, uint32_t slabs,
                            Py_ssize_t first) noexcept nogil:
     cdef Py_ssize_t at, n
-    cdef uint32_t bits
+    cdef uint64_t bits
     cdef float bar = heap[0].score
-    for at from 0 <= at < size by PANEL:
-        bits = panel_bits(scores + at, bar)
+    while slabs:
+        at, slabs = SLAB * lowest_bit(slabs), slabs & (slabs - 1)
+        bits = bits_above(scores + at, SLAB, bar)
         while bits:
             n, bits = at + lowest_bit(bits), bits & (bits - 1)
             if scores[n] > bar:
@@ -77,27 +78,29 @@ cdef class Ranker:
              const int32_t[::1] users, const float[:, ::1] extra):
         """Score the packed items for `users`, add any `extra` row of each, and rank them."""
         cdef float scores[BAND * TILE]
-        cdef Py_ssize_t first, size, top, band, u
-        cdef const float* added = NULL
-        cdef bint screened = users.shape[0] == 1 and not self.counting and products.sketch is not None
+        cdef Py_ssize_t first, top, u
         cdef Factors user = factors_of(factors, bias)
-        cdef Probe probe
+        cdef Screen screen = None
+        cdef Tile tile
+        memset(&tile, 0, sizeof(tile))
+        tile.scores = scores
+        if products.sketch is not None and not self.deep and (FAST_BYTES or users.shape[0] == 1):
+            screen = Screen(products, factors, bias, users)
         with nogil:
-            if screened:
-                aim_probe(&probe, user, users[0])
             for first from 0 <= first < products.items by TILE:
-                size = min(<Py_ssize_t>TILE, products.items - first)
+                tile.first, tile.size = first, min(<Py_ssize_t>TILE, products.items - first)
                 for top from 0 <= top < users.shape[0] by BAND:
-                    band = min(<Py_ssize_t>BAND, users.shape[0] - top)
+                    tile.top, tile.band = top, min(<Py_ssize_t>BAND, users.shape[0] - top)
                     if extra is not None:
-                        added = &extra[top, first]
-                    if not (screened and screen_tile(products, &probe, first, size,
-                                                     self.heaps[0, 0].score, added, scores)):
-                        products.score_tile(user, &users[top], band, first, size, scores)
-                        for u in range(band if added else 0):
-                            add_to(scores + u * TILE, added + u * extra.shape[1], size)
-                    for u in range(band):
-                        self.take_tile(top + u, scores + u * TILE, size, first)
+                        tile.added, tile.added_step = &extra[top, first], extra.shape[1]
+                    for u in range(tile.band):
+                        tile.bars[u] = self.heaps[top + u, 0].score
+                    # Early on, too many items still enter the lists for a screen to pay.
+                    if screen is None or first < 32 * self.heaps.shape[1] or not screen.score_tile(&tile):
+                        products.score_tile(user, &users[top], tile.band, first, tile.size, scores)
+                        add_extra(&tile)
+                    for u in range(tile.band):
+                        self.take_tile(top + u, scores + u * TILE, tile.slabs[u], tile.size, first)
 
     def take(self, const float[::1] scores, const int64_t[::1] starts):
         """Rank scores computed elsewhere: each row's lie between its `starts`."""
@@ -109,7 +112,9 @@ cdef class Ranker:
                 for first from 0 <= first < length by TILE:
                     size = min(<Py_ssize_t>TILE, length - first)
                     memcpy(tile, &scores[starts[row] + first], size * sizeof(float))
-                    self.take_tile(row, tile, size, first)
+                    pad_scores(tile, size)
+                    self.take_tile(row, tile, slabs_above(tile, size, self.heaps[row, 0].score), size,
+                                   first)
 
     def finish(self):
         """Sort each row's entries, best first; the item is -1 where there were too few."""
@@ -122,7 +127,7 @@ cdef class Ranker:
                     replace_worst(&self.heaps[row, 0], size, self.heaps[row, size])
                     self.heaps[row, size] = worst
 
-    cdef void take_tile(self, Py_ssize_t row, float* scores, Py_ssize_t size,
+    cdef void take_tile(self, Py_ssize_t row, float* scores, uint32_t slabs, Py_ssize_t size,
                         Py_ssize_t first) noexcept nogil:
         cdef Entry* heap = &self.heaps[row, 0]
         cdef Py_ssize_t at = self.cursors[row, 0]
@@ -130,10 +135,8 @@ cdef class Ranker:
             scores[self.hidden[at] - first] = -INFINITY
             at += 1
         self.cursors[row, 0] = at
-        while size % PANEL:
-            scores[size] = -INFINITY
-            size += 1
-        keep_best(heap, self.heaps.shape[1], scores, size, first)
+        pad_scores(scores, size)
+        keep_best(heap, self.heaps.shape[1], scores, slabs, first)
         if self.counting:
             for at in range(self.target_starts[row], self.target_starts[row + 1]):
                 if self.deep or self.target_scores[at] >= heap[0].score:

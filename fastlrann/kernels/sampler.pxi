@@ -76,7 +76,7 @@ cdef class Sampler:
         self.values = aligned_zeros(capacity)
         words = 2 * max(largest, 64) if self.checked else 64
         self.bits = aligned_zeros(8 * (words + len(schedule.pool) // 64 + 2), np.uint8)
-        self.scratch = np.empty_like(schedule.samples[:largest])
+        self.scratch = np.empty(largest + 1, SAMPLE)
         self.ends = aligned_zeros(schedule.groups, np.int64)
 
     def next_run(self):

@@ -16,6 +16,9 @@ cdef struct Sample:
     float value  # the weight, negated for a negative label
 
 
+SAMPLE = np.dtype([("user", "i4"), ("slot", "i4"), ("value", "f4")])
+
+
 cdef struct Block:
     Sample* samples
     Py_ssize_t size
@@ -45,7 +48,7 @@ cdef class Schedule:
 
     def __init__(self, Py_ssize_t size, const int64_t[::1] cuts, pool, bint items_stay):
         """`cuts` gives the first sample of each user group, then the total."""
-        self.samples = np.empty(size + 1, [("user", "i4"), ("slot", "i4"), ("value", "f4")])
+        self.samples = np.empty(size + 1, SAMPLE)
         self.groups, self.items_stay = len(cuts) - 1, items_stay
         self.pool = np.array(pool, np.int32)
         self.moved, self.origin, self.spare = np.empty((3, len(pool)), np.int32)

@@ -5,25 +5,34 @@ cdef extern from "kernels/simd.h" nogil:
         pass
     enum:
         LANES
+        BAND
+        RIVALS
+        STRIP
+        FAST_BYTES
     vec vload(const float* source)
     void vstore(float* target, vec a)
     vec splat(float value)
+    vec first_lane(float value)  # and zeros in the others
+    vec in_register(vec a)  # the same value, which the compiler may not leave in memory
     vec vadd(vec a, vec b)
     vec vsub(vec a, vec b)
     vec vmul(vec a, vec b)
     vec vdiv(vec a, vec b)
     vec vmax(vec a, vec b)
+    vec vmin(vec a, vec b)
     vec mul_add(vec a, vec b, vec c)
     vec if_greater(vec a, vec b, vec yes, vec no)
     vec if_bit(vec words, int bit, vec yes, vec no)
     uint32_t greater_bits(vec a, vec b)
     vec zip_low(vec a, vec b)
     vec zip_high(vec a, vec b)
+    vec fold_pair(vec a, vec b, Py_ssize_t half)  # one step of `totals`
     vec as_exponent(vec a)
-    # These read each lane as a signed integer, or as two of 16 bits.
+    # These read each lane as a signed integer, or as two halves of 16 bits.
     vec as_integer(vec a)
-    vec byte_up(vec a)
-    vec add_pairs(vec a, vec b, vec c)  # c plus the products of the halves of a and b
+    vec low_half_up(vec a)
+    # Add to each half of c the products of its two bytes in a (0 to 127) and in b (-127 to 127).
+    vec add_byte_pairs(vec a, vec b, vec c)
 
 
 cdef inline float total(vec a) noexcept nogil:
@@ -58,7 +67,7 @@ cdef inline void add_to(float* target, const float* source, Py_ssize_t size) noe
 cdef inline void fold(vec* rows, Py_ssize_t half) noexcept nogil:
     cdef Py_ssize_t r
     for r in range(half):
-        rows[r] = vadd(zip_low(rows[r], rows[r + half]), zip_high(rows[r], rows[r + half]))
+        rows[r] = fold_pair(rows[r], rows[r + half], half)
 
 
 cdef inline vec totals(vec* rows) noexcept nogil:
@@ -96,19 +105,35 @@ cdef inline void transpose(const float** sources, Py_ssize_t column, float* targ
         vstore(target + r * LANES, mixed[r] if LANES == 8 else rows[r])
 
 
-cdef inline vec exp_negative(vec x) noexcept nogil:
-    """exp(x) for x <= 0, as 2**n times a Taylor series on the remainder."""
+cdef inline void exponentials(vec* x, Py_ssize_t count, float times) noexcept nogil:
+    """Replace up to four x by exp(times * x), whose exponents must be within 80 of 0.
+
+    It is 2 ** n times a polynomial in the rest. Each step is taken for all of them before the next,
+    so that their long chains overlap.
+    """
     cdef vec rounder = splat(12582912 + 127)  # adding it leaves n + 127 in the low bits
-    x = vmax(splat(-80), x)
-    cdef vec shifted = mul_add(x, splat(1.4426950408889634), rounder)
-    cdef vec rest = mul_add(vsub(shifted, rounder), splat(-0.6931471805599453), x)
-    cdef vec series = mul_add(rest, splat(1.0 / 720), splat(1.0 / 120))
-    series = mul_add(series, rest, splat(1.0 / 24))
-    series = mul_add(series, rest, splat(1.0 / 6))
-    series = mul_add(series, rest, splat(0.5))
-    series = mul_add(series, rest, splat(1))
-    series = mul_add(series, rest, splat(1))
-    return vmul(series, as_exponent(shifted))
+    cdef vec scale = splat(times * 1.4426950408889634)
+    cdef vec shifted[4]
+    cdef vec series[4]
+    cdef Py_ssize_t n
+    for n in range(count):
+        shifted[n], series[n] = mul_add(x[n], scale, rounder), splat(0.00132647273)
+    for n in range(count):
+        x[n] = mul_add(x[n], scale, vsub(rounder, shifted[n]))
+    # The minimax fit of 2 ** x, with a relative error under 1e-7.
+    horner(series, x, count, 0.00967151305)
+    horner(series, x, count, 0.0555073375)
+    horner(series, x, count, 0.240222421)
+    horner(series, x, count, 0.693146978)
+    horner(series, x, count, 1)
+    for n in range(count):
+        x[n] = vmul(series[n], as_exponent(shifted[n]))
+
+
+cdef inline void horner(vec* series, const vec* x, Py_ssize_t count, float term) noexcept nogil:
+    cdef Py_ssize_t n
+    for n in range(count):
+        series[n] = mul_add(series[n], x[n], splat(term))
 
 
 cdef inline vec log_one_plus(vec x) noexcept nogil:

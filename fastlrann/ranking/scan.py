@@ -8,7 +8,7 @@ import numpy as np
 from fastlrann.data.pairs import Pairs
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.rules import Rules
-from fastlrann.ranking.scorers import Scorer, Targets
+from fastlrann.ranking.scorers import Scorer, Targets, whole_bands
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import parallel_map, slices
@@ -74,7 +74,7 @@ def rank_under(rules: Rules, scorer: Scorer, query: Query, k: int, threads: int)
         rules.fill(scores, hidden, query.hidden_rows[part], best)
 
     with scorer.running():
-        size = min(scorer.batch_size(), 6 * max(1, min(4, 2**22 // scorer.items)))
+        size = min(scorer.batch_size(), whole_bands(min(24, 6 * 2**22 // scorer.items)))
         parts = slices(len(query), size)
         return _in_batches(work, parts, min(k, scorer.items), threads, None, False).best
 

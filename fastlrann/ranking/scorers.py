@@ -61,14 +61,14 @@ class PackedItems:
     def __init__(self, factors: np.ndarray, bias: np.ndarray) -> None:
         self.factors, self.bias = as_float32(factors), as_float32(bias)
         self.products = kernels.Products(self.factors, self.bias)
-        self._packing, self._lone_users = threading.Lock(), 0
+        self._packing, self._calls, self._users = threading.Lock(), 0, 0
 
     def packed_for(self, users: int) -> "kernels.Products":
         with self._packing:
-            # A sketch of the items repays its making once lone users keep coming, if the items
-            # do not fit in a core's own cache.
-            self._lone_users += users == 1
-            self.products.pack(self._lone_users > 4 and self.factors.nbytes > 2**19)
+            # A sketch of the items repays its making once users keep coming.
+            self._calls, self._users = self._calls + (users > 0), self._users + users
+            count, p = self.factors.shape
+            self.products.pack((self._calls > 4 or self._users > 256) and count > 2048 and p > 8)
         return self.products
 
 
@@ -102,7 +102,7 @@ class DotScorer(Scorer):
         return narrow
 
     def batch_size(self) -> int:
-        return 6 * max(1, min(16, 2**30 // max(1, self.packed.factors.size)))  # six share a panel
+        return whole_bands(min(96, 6 * 2**30 // max(1, self.packed.factors.size)))
 
     def feed(
         self,
@@ -118,6 +118,11 @@ class DotScorer(Scorer):
             added = 0 if extra is None else extra[targets.owners, targets.items]
             targets.attach(ranker, scores + added)
         ranker.scan(self.packed.packed_for(len(users)), factors, bias, rows, extra)
+
+
+def whole_bands(users: int) -> int:
+    """About this many users, in whole bands of those whom the kernel scores together."""
+    return kernels.USERS_AT_ONCE * max(1, users // kernels.USERS_AT_ONCE)
 
 
 def as_float32(array: np.ndarray) -> np.ndarray:
@@ -217,7 +222,7 @@ class MixedScorer(Scorer):
         return MixedScorer(self._dense.restricted(subset), self._sparse.restricted(subset))
 
     def batch_size(self) -> int:
-        return min(self._dense.batch_size(), 6 * max(4, self._sparse.batch_size() // 6))
+        return min(self._dense.batch_size(), whole_bands(max(24, self._sparse.batch_size())))
 
     def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: Targets | None) -> None:
         self._dense.feed(ranker, users, targets, self._sparse.rows(users))

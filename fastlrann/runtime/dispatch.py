@@ -35,7 +35,7 @@ __all__ = ["AVAILABLE", "VARIANT", "configuration", "kernels", "show_config"]
 @cache
 def configuration() -> dict[str, str]:
     """The kernels in use, and the versions that results depend on."""
-    packages = ("fastlrann", "numpy", "scipy", "pandas", "numba", "joblib")
+    packages = ("fastlrann", "numpy", "scipy", "pandas", "joblib")
     return {
         "kernels": VARIANT,
         "python": platform.python_version(),

@@ -1,7 +1,5 @@
 """How large a job may be."""
 
-import psutil
-
 from fastlrann.runtime.cgroups import memory_limits
 
 MAX_IDS = 500_000_000
@@ -29,6 +27,8 @@ def check_size(users: int, items: int, interactions: int) -> None:
 
 def total_memory() -> int:
     """The bytes of this machine, or of its container where that has fewer."""
+    import psutil  # only a large job asks
+
     return min([psutil.virtual_memory().total, *memory_limits()])
 
 

@@ -1,6 +1,7 @@
 """Plain threads over calls that release the GIL. They need no OpenMP and survive a fork."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
@@ -8,7 +9,6 @@ from itertools import pairwise
 from typing import Self, TypeVar
 
 import numpy as np
-from joblib import cpu_count
 
 from fastlrann.runtime.cgroups import core_limits
 from fastlrann.runtime.checks import whole
@@ -18,10 +18,14 @@ Result = TypeVar("Result")
 Step = Callable[[], bool]
 
 
+def allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 @cache
 def usable_cores() -> int:
     """Cores after affinity and a container's CPU quota."""
-    return min([int(cpu_count()), *core_limits()])
+    return min([allowed_cores(), *core_limits()])
 
 
 def thread_count(threads: int | None) -> int:

@@ -26,7 +26,7 @@ def examples_of(
     """A trained pair's value has the sign of its label, and the size that its weight comes from."""
     values, unweighted = data.values, named_weights(weights) in (None, False, "none")
     if loss == "bce":
-        stray = ~np.isin(values, (-1, 0, 1)) & ~(sampled & (values > 0))
+        stray = (values != -1) & (values != 0) & ((values < 0) if sampled else (values != 1))
         if stray.any():
             raise ValueError(
                 f"BCE needs labels (+1, and -1 or 0), but the data holds {values[stray][0]:g}. Use "
@@ -53,14 +53,15 @@ def examples_of(
 
 
 def require_positives(seen: Seen) -> Seen:
-    if not len(seen.positives):
+    values = seen.trained.values
+    if not len(seen.trained) or (values is not None and not values.max() > 0):
         raise ValueError("the data has no positives (values above 0) to learn from")
     return seen
 
 
 def require_signal(seen: Seen, loss: str, sampled: bool) -> None:
     require_positives(seen)
-    if loss == "bce" and not sampled and len(seen.positives) == len(seen.trained):
+    if loss == "bce" and not sampled and seen.trained.filled_values().min() > 0:
         raise ValueError(
             "every label is positive, so BCE has nothing to tell apart. Pass negatives=8 to sample "
             "negatives, or use data.binarize() on ratings"

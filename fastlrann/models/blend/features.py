@@ -29,9 +29,6 @@ def item_features(table: ItemTable | None, item_ids: np.ndarray) -> Features | N
     """None if the table says nothing that two items share."""
     if table is None or not table.cells.num_columns:
         return None
-    from sklearn.feature_extraction.text import TfidfTransformer
-    from sklearn.preprocessing import normalize
-
     count, blocks, vectors = len(item_ids), [], [np.empty((len(item_ids), 0), np.float32)]
     for name in table.cells.column_names:
         cells = table.cells_of(name, item_ids)
@@ -41,13 +38,23 @@ def item_features(table: ItemTable | None, item_ids: np.ndarray) -> Features | N
         else:
             found = _counts(list(_tokens(cells)), count)
         if found.shape[1]:
-            weighted = TfidfTransformer(sublinear_tf=True).fit_transform(found)
             # A column that tells few items apart counts for less.
-            blocks.append(weighted * min(1, np.log1p(found.shape[1]) / 5))
+            blocks.append(_tf_idf(found) * min(1, np.log1p(found.shape[1]) / 5))
     if not blocks:
         return None
-    tokens = normalize(sparse.hstack(blocks, "csr", np.float32))
-    return Features(sparse.csr_array(tokens), np.hstack(vectors))
+    return Features(_unit_rows(sparse.hstack(blocks, "csr", np.float32)), np.hstack(vectors))
+
+
+def _tf_idf(counts: sparse.csr_array) -> sparse.csr_array:
+    holders = np.bincount(counts.indices, minlength=counts.shape[1])
+    rarity = 1 + np.log((1 + counts.shape[0]) / (1 + holders))
+    counts.data = (1 + np.log(counts.data)) * rarity[counts.indices]
+    return _unit_rows(counts)
+
+
+def _unit_rows(table: sparse.csr_array) -> sparse.csr_array:
+    table.data /= np.repeat(np.sqrt(table.power(2).sum(axis=1)), np.diff(table.indptr))
+    return table
 
 
 def _counts(tokens: list[pd.Series], items: int) -> sparse.csr_array:

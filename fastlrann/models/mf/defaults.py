@@ -18,7 +18,7 @@ SHUFFLE_EVERY = 4  # epochs, where negatives are uniform
 
 
 def default_settings(
-    loss: str, p: int, trained: Pairs, negatives: int | None, epochs: int | None = None
+    loss: str, trained: Pairs, negatives: int | None, epochs: int | None = None
 ) -> Defaults:
     """`negatives` and `epochs` are the caller's, if given, since other settings follow them."""
     usual = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
@@ -28,9 +28,7 @@ def default_settings(
         lr, l2, count = 0.12, 0.03, 1
     else:
         return _hard_settings(trained, negatives, epochs, usual)
-    batch = 16 if p <= 64 else 8 if p <= 128 else 4  # so that its rows fit in the fastest cache
-    l2 = scaled_l2(l2, trained)
-    return Defaults(usual, lr, l2, count, batch)
+    return Defaults(usual, lr, scaled_l2(l2, trained), count, 32)
 
 
 def _hard_settings(

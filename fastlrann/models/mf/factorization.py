@@ -127,7 +127,7 @@ class Factorization(FactorModel):
         """The fit's own SGD, or the default one in the place of Adam."""
         if not own.method.dense_adam:
             return own
-        defaults = default_settings(own.loss, self.p, self.seen.trained, own.negatives)
+        defaults = default_settings(own.loss, self.seen.trained, own.negatives)
         defaults = defaults._replace(negatives=own.negatives)
         return Recipe("default", own.loss, self.p, *defaults, own.weights, own.seed)
 

@@ -109,7 +109,8 @@ def fit_bpr(
         j is one of this many uniform candidates that the user lacks, drawn from the softmax of
         their scores over 0.3 / sqrt(c), so mostly the highest. 1 is plain BPR.
     batch_size : int
-        Samples whose gradients are taken at the same point. SGD sums them, and Adam averages them.
+        Samples whose losses are differentiated at the same point. Under SGD each then takes its
+        own step, and Adam takes one step on their mean.
     loss : {"log-sigmoid", "sigmoid"}
         The default recipe's loss or the paper's.
     members : int
@@ -238,7 +239,7 @@ def fit_factors(
         defaults = fixed(loss, False)
     else:
         epochs = settings.epochs if init is None else None  # a warm start has no ground to make up
-        defaults = default_settings(loss, p, seen.trained, settings.negatives, epochs)
+        defaults = default_settings(loss, seen.trained, settings.negatives, epochs)
     recipe = settings.filled(defaults, p, seed)
     held_out = validation_set(Factorization, seen, watch.validation, "ndcg")
     examples = weighted(seen.trained, recipe.weights)

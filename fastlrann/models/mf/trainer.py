@@ -75,7 +75,9 @@ class FactorTrainer:
         self.budget = max(1, _WORK_PER_CALL // work)
         threads = max(1, min(crew.threads, groups, work * len(examples) // _WORK_PER_THREAD))
         batch = min(recipe.batch_size, len(examples) * (1 + recipe.negatives))
-        require_memory(12 * width * batch * threads, "A batch of this size", "Lower batch_size")
+        require_memory(
+            4 * (width + 8) * batch * threads, "A batch of this size", "Lower batch_size"
+        )
         objective, temperature = defaults.objective(recipe), defaults.temperature(recipe)
         self.learners = []
         for thread in range(threads):

@@ -7,7 +7,6 @@ h_L W_out + b_out. Given d = dloss/dz at a layer's output z = h W + b:
 """
 
 import numpy as np
-from scipy.special import expit
 
 from fastlrann.models.mlp.architecture import ACTIVATIONS, Architecture, Layer
 
@@ -57,7 +56,7 @@ def loss_and_slopes(loss: str, scores: np.ndarray, values: np.ndarray) -> tuple[
     """
     size = len(values)
     margin = scores * np.sign(values) if loss == "bce" else scores[:size] - scores[size:]
-    wrong = expit(-margin)
+    wrong = np.exp(-np.logaddexp(0, margin))  # sigmoid(-margin)
     if loss == "sigmoid":
         losses, slopes = wrong, wrong * (1 - wrong)
     else:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fastlrann.models.factors import with_zero_rows
 from fastlrann.models.mlp.architecture import Architecture, Layer
 from fastlrann.models.mlp.passes import forward
 from fastlrann.ranking.scorers import DotScorer, RowScorer, Scorer, as_float32
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import slices
 
-_TILE = 128
 _FLOATS_AT_ONCE = 2**18
 
 
@@ -43,15 +43,18 @@ class _DeepScorer(RowScorer):
         items: np.ndarray,
         item_bias: np.ndarray,
     ) -> None:
-        from fastlrann.models.mlp import fused
-
-        self._fused, self._net, self.items = fused, net, len(items)
+        self._net, self.items = net, len(items)
         self._layers = [(as_float32(weights), as_float32(bias)) for weights, bias in layers]
         self._users, self._items, self._item_bias = map(as_float32, (users, items, item_bias))
-        self._widths = np.array(net.widths, np.int64)
-        later = [part.ravel() for layer in self._layers[1:] for part in layer]
-        self._later = np.concatenate(later[:-1])
-        self._offsets = self._item_bias + later[-1]
+        first, *later = _padded(self._layers)
+        packed = [_packed(*layer) for layer in later[:-1]]
+        self._first, self._offsets = first, self._item_bias + later[-1][1]
+        self._kernel = kernels.Layers(
+            np.concatenate([*packed, later[-1][0][:, 0]]),
+            np.array([len(weights) for weights, _ in later], np.int64),
+            kernels.ACTIVATION_CODES[net.activation],
+            net.inputs == "hadamard",
+        )
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         scores = self._item_bias[items]
@@ -69,35 +72,43 @@ class _DeepScorer(RowScorer):
         return max(1, min(super().batch_size(), 2**33 // work, 2**22 // self._layers[0][0].size))
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        net, (weights, bias), factors = self._net, self._layers[0], self._users[users]
+        net, (weights, bias), factors = self._net, self._first, self._users[users]
         if net.inputs == "concat":
-            own_weights = np.empty((0, 0, 0), np.float32)
-            own_bias = np.einsum("uk,kw->uw", factors, weights[: net.p]) + bias
+            firsts = np.einsum("uk,kw->uw", factors, weights[: net.p]) + bias
         else:
-            own_weights = np.ascontiguousarray(weights.T * factors[:, None, :])
-            own_bias = np.tile(bias, (len(users), 1))
-        z, h = kernels.aligned_zeros((2, max(net.widths), _TILE))
-        scores = np.empty((len(users), self.items), np.float32)
-        step = _TILE * max(1, _FLOATS_AT_ONCE // (_TILE * max(net.p, net.widths[0])))
+            firsts = _packed(weights * factors[:, :, None], bias)
+        columns = kernels.NETWORK_COLUMNS
+        scores = np.empty((len(users), self.items + -self.items % columns), np.float32)
+        step = columns * max(1, _FLOATS_AT_ONCE // (columns * max(net.p, net.widths[0])))
         for part in slices(self.items, step):
-            tiles = self._tiles(part)
-            sums = kernels.aligned_zeros((len(users), len(tiles), 1, _TILE))
-            kind = self._fused.CODES[net.activation]
-            self._fused.score_tiles(
-                tiles, own_weights, own_bias, self._later, self._widths, kind, z, h, sums
-            )
-            found = sums.reshape(len(users), -1)[:, : part.stop - part.start]
-            np.add(found, self._offsets[part], out=scores[:, part])
-        return scores
+            self._kernel.score(self._strips(part), firsts, scores, part.start)
+        return scores[:, : self.items] + self._offsets
 
-    def _tiles(self, part: slice) -> np.ndarray:
-        """These items in tiles of columns, made as needed so that memory stays bounded."""
-        net, items = self._net, self._items[part]
-        padded = np.pad(items, ((0, -len(items) % _TILE), (0, 0)))
-        columns = padded.reshape(-1, _TILE, net.p).transpose(0, 2, 1)
-        height = net.widths[0] if net.inputs == "concat" else net.p
-        tiles = kernels.aligned_zeros((len(columns), height, _TILE))
+    def _strips(self, part: slice) -> np.ndarray:
+        """These items in strips of columns, made as needed so that memory stays bounded."""
+        net, items, width = self._net, self._items[part], kernels.NETWORK_COLUMNS
+        padded = with_zero_rows(items, len(items) + -len(items) % width)
+        columns = padded.reshape(-1, width, net.p).transpose(0, 2, 1)
         if net.inputs == "concat":
-            return np.matmul(self._layers[0][0][net.p :].T, columns, out=tiles)
-        tiles[:] = columns
-        return tiles
+            weights = self._first[0][net.p :].T
+            strips = kernels.aligned_zeros((len(columns), len(weights), width))
+            return np.matmul(weights, columns, out=strips)
+        strips = kernels.aligned_zeros(columns.shape)
+        strips[:] = columns
+        return strips
+
+
+def _padded(layers: list[Layer]) -> list[Layer]:
+    """The layers with idle units added, until the kernel's groups of units fill each one."""
+    added = [-len(bias) % kernels.NETWORK_UNITS for _, bias in layers[:-1]]
+    return [
+        (np.pad(weights, ((0, inputs), (0, outputs))), np.pad(bias, (0, outputs)))
+        for (weights, bias), inputs, outputs in zip(layers, [0, *added], [*added, 0], strict=True)
+    ]
+
+
+def _packed(weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """The biases, and then the weights of each group of units. Any leading axis stays."""
+    *stack, inputs, outputs = weights.shape
+    groups = weights.reshape(*stack, inputs, -1, kernels.NETWORK_UNITS).swapaxes(-2, -3)
+    return np.hstack([np.broadcast_to(bias, (*stack, outputs)), groups.reshape(*stack, -1)])

@@ -12,10 +12,13 @@ from fastlrann.evaluation.held_out import validation_set
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.nmf.cells import read_cells
+from fastlrann.models.nmf.choice import chosen_rank, chosen_ridge
 from fastlrann.models.nmf.constraints import Constraints, constraint_list
+from fastlrann.models.nmf.half_step import Ridge
 from fastlrann.models.nmf.labels import by_id, form_of
 from fastlrann.models.nmf.limits import Bounds, Fixed, Knowledge, fixed_columns
 from fastlrann.models.nmf.nmf import NMF
+from fastlrann.models.nmf.trainer import AlternatingTrainer, Problem
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import as_seed, one_of, positive, whole
 from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
@@ -130,10 +133,6 @@ def fit_nmf(
     array([[3., 2., 1.],
            [6., 4., 2.]])
     """
-    from fastlrann.models.nmf.choice import chosen_rank, chosen_ridge  # these load numba
-    from fastlrann.models.nmf.half_step import Ridge
-    from fastlrann.models.nmf.trainer import AlternatingTrainer, Problem
-
     if p == "auto" and not isinstance(init, str):
         raise ValueError("p='auto' cannot start from a fitted model, whose p is given")
     start = init if isinstance(init, str) else "random"

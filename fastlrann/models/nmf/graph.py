@@ -1,24 +1,57 @@
 """Check one side's constraints, and sort them into chains and the rest."""
 
 from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from fastlrann.data.ids import Ids
 from fastlrann.data.pairs import pair_keys, starts_of
-from fastlrann.models.nmf.active_set import Graph
 from fastlrann.models.nmf.constraints import AtLeast
-from fastlrann.models.nmf.projection import Chains, Edges, Order, growing_cycle
+from fastlrann.runtime.dispatch import kernels
 
 # Each ratio inside a cycle gives way by this much. Ratios that multiply to within 1e-12 of 1 then
 # leave room for rounding, and every constraint still holds to 1e-12.
 _CYCLE_SLACK = 6e-13
 
 
+class Edges(NamedTuple):
+    upper: np.ndarray
+    lower: np.ndarray
+    ratio: np.ndarray
+
+
+class Chains(NamedTuple):
+    starts: np.ndarray
+    nodes: np.ndarray  # each chain from its top down
+    levels: np.ndarray  # the log of each node's size relative to the top, were all links tight
+
+
+class Graph(NamedTuple):
+    """Constraints, and each of them again as an arc in either direction, by the node it leaves."""
+
+    upper: np.ndarray
+    lower: np.ndarray
+    ratio: np.ndarray
+    nodes: np.ndarray
+    starts: np.ndarray
+    arc_edge: np.ndarray
+    arc_target: np.ndarray
+    arc_gain: np.ndarray  # the target's value over the source's, when the constraint binds
+    arc_slope: np.ndarray  # the constraint's derivative by the target's value
+
+
+class Order(NamedTuple):
+    edges: Edges  # all of them, from the bottom up
+    chains: Chains
+    graph: Graph  # the parts that are no chains
+
+
 def compile_order(constraints: list[AtLeast], ids: Ids) -> tuple[np.ndarray, Order]:
     """The constrained rows, and their constraints in terms of places in that list."""
+    from scipy.sparse.csgraph import connected_components  # which is slow to import
+
     remedy = f" in {ids.side}_order"
     ends = ids.rows([end for c in constraints for end in (c.a, c.b)], remedy).reshape(-1, 2)
     ratios = np.array([c.ratio for c in constraints], float)
@@ -34,7 +67,8 @@ def compile_order(constraints: list[AtLeast], ids: Ids) -> tuple[np.ndarray, Ord
     _, knot = connected_components(links, connection="strong")
     cyclic = knot[upper] == knot[lower]
     edges = Edges(upper, lower, np.where(cyclic, ratios * (1 - _CYCLE_SLACK), ratios))
-    cycle = np.flatnonzero(cyclic)[growing_cycle(_subset(edges, cyclic), size)]
+    rings = _subset(edges, cyclic)
+    cycle = np.flatnonzero(cyclic)[kernels.growing_cycle(*rings[:2], np.log(rings.ratio), size)]
     if len(cycle):
         names = ids.values[rows[upper[[*cycle, cycle[0]]]]].tolist()
         path = " >= ".join(map(repr, names if len(names) < 22 else [*names[:20], ...]))
@@ -94,7 +128,6 @@ def _graph(edges: Edges, size: int) -> Graph:
     numbers = np.arange(len(ratio))
     starts = starts_of(np.bincount(sources, minlength=size))
     indices = upper, lower, np.unique(sources), starts, both(numbers, numbers), both(lower, upper)
-    # Unsigned, so that numba need not allow for negative indices.
-    upper, lower, nodes, starts, edge, target = (array.astype(np.uint32) for array in indices)
+    upper, lower, nodes, starts, edge, target = (array.astype(np.int32) for array in indices)
     gain, slope = both(1 / ratio, ratio), both(-ratio, np.ones(len(ratio)))
     return Graph(upper, lower, ratio, nodes, starts, edge, target, gain, slope)

@@ -7,12 +7,11 @@ from scipy import sparse
 
 from fastlrann.data.ids import Ids
 from fastlrann.data.pairs import Pairs
-from fastlrann.models.nmf import sweeps
 from fastlrann.models.nmf.box import box_of
 from fastlrann.models.nmf.constraints import AtLeast
-from fastlrann.models.nmf.graph import compile_order
+from fastlrann.models.nmf.graph import Order, compile_order
 from fastlrann.models.nmf.limits import Limits
-from fastlrann.models.nmf.projection import Order
+from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import Crew, slices
 
@@ -73,14 +72,14 @@ class HalfStep:
         self.limits = limits = limits or Limits()
         self.moving = np.setdiff1d(np.arange(p), list(limits.fixed)).astype(np.int64)
         if constraints or limits.sums:
-            tied, self.order = tied_rows(constraints, ids, limits)
+            tied, order = tied_rows(constraints, ids, limits)
             if limits.bounded:
-                self.box, self.pushes = (
-                    box_of(limits, self.order, ids.take(tied)),
-                    np.zeros((p, len(tied) + 1)),
-                )
+                self.box = box_of(limits, order, ids.take(tied))
+                self.pushes = np.zeros((p, len(tied) + 1))
+            else:
+                self.order = kernels.Projection(order, len(tied))
             self.tied = tied if free[tied].any() else self.tied
-            self.multipliers = np.zeros((p, len(self.order.graph.ratio)))
+            self.multipliers = np.zeros((p, len(order.graph.ratio) + 1))
         free[self.tied] = False
         rows = np.flatnonzero(free).astype(np.int32)
         block = _BLOCK if matrix.complete else max(1, min(_BLOCK, 2**21 // p**2))
@@ -100,6 +99,7 @@ class HalfStep:
         return self._run(factors, other, until_still=True)
 
     def _run(self, factors: np.ndarray, other: np.ndarray, until_still: bool) -> float:
+        other = np.ascontiguousarray(other)
         shared = (other.T @ other)[:, :, None].copy() if self.matrix.complete else None
         damping = 1e-12 * float(np.vdot(other, other)) / other.size or 1.0
 
@@ -115,19 +115,19 @@ class HalfStep:
             if self.limits.row_sums:
                 x[:, ~x.any(axis=0)] = 1
                 x /= x.sum(axis=0)
-            problem = gram, targets, x, self.l2, damping
+            problem = kernels.Sweeps(gram, targets, x, self.l2, damping)
             for _ in range(_MOST_ROUNDS if until_still else 1):
                 before = x.copy() if until_still else x
                 if tied:
                     self._ordered_sweeps(problem)
                 elif self.limits.row_sums:
-                    sweeps.share_sweeps(*problem, max(1, min(_SWEEPS, 24 // self.p)))
+                    problem.share_sweeps(max(1, min(_SWEEPS, 24 // self.p)))
                 else:
-                    sweeps.free_sweeps(*problem, steps, self.limits.low, self.limits.high)
+                    problem.free_steps(steps, self.limits.low, self.limits.high)
                 if until_still and np.all(np.abs(x - before) <= 1e-11 * x.max(axis=0)):
                     break
             factors[rows] = x.T
-            return float(sweeps.objective(gram, targets, x, self.l2))
+            return problem.objective()
 
         total = sum(self.crew.map(update, self.blocks))
         return total + update(self.tied) if len(self.tied) else total
@@ -144,7 +144,7 @@ class HalfStep:
             some = rows[part]
             if shared is None:
                 cells = matrix.pairs.starts, matrix.pairs.items, matrix.pairs.filled_values()
-                sweeps.normal_equations(*cells, other, some, gram, targets, part.start)
+                kernels.normal_equations(*cells, other, some, gram, targets, part.start)
             elif np.all(some[1:] - some[:-1] == 1):  # a view, where a list would make a copy
                 targets[:, part] = (matrix.array[some[0] : some[-1] + 1] @ other).T
             else:
@@ -153,15 +153,13 @@ class HalfStep:
         crew.map(fill, slices(len(rows), _BLOCK))
         return gram, targets
 
-    def _ordered_sweeps(
-        self, problem: tuple[np.ndarray, np.ndarray, np.ndarray, float, float]
-    ) -> None:
+    def _ordered_sweeps(self, problem: "kernels.Sweeps") -> None:
         # One sweep of a large general graph costs as much as the rest of an iteration.
-        count = max(1, min(_SWEEPS, 4000 // (1 + self.multipliers.shape[1])))
-        steps, order = np.tile(self.moving, count), (self.order, self.multipliers)
+        count = max(1, min(_SWEEPS, 4000 // self.multipliers.shape[1]))
+        steps = np.tile(self.moving, count)
         between_interrupts = max(1, (500 if self.limits.bounded else 20_000) // len(self.tied))
         for part in slices(len(steps), between_interrupts):
             if self.limits.bounded:
-                sweeps.boxed_steps(*problem, steps[part], *order, self.box, self.pushes)
+                problem.boxed_steps(steps[part], self.box, self.multipliers, self.pushes)
             else:
-                sweeps.ordered_steps(*problem, steps[part], *order)
+                problem.ordered_steps(steps[part], self.order, self.multipliers)

@@ -15,19 +15,19 @@ from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.nmf.cells import looks_long, read_cells
 from fastlrann.models.nmf.constraints import AtLeast
+from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge
 from fastlrann.models.nmf.labels import labels_of
 from fastlrann.models.nmf.limits import Knowledge, Limits
 from fastlrann.models.nmf.predictions import dots, filled, unbiased
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import flag, one_of, positive
+from fastlrann.runtime.extras import require_extra
 from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.settings import Examples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from fastlrann.models.nmf.half_step import HalfStep
 
 
 class NMF(FactorModel):
@@ -125,6 +125,7 @@ class NMF(FactorModel):
 
     def plot(self) -> "Figure":
         """Draw each component over the items, and any curve that `p="auto"` chose by."""
+        require_extra("report", "plot()")
         from fastlrann.models.nmf.plot import components_figure
 
         fixed = self.state.settings.get("fixed", [])
@@ -175,9 +176,7 @@ class NMF(FactorModel):
         order: list[AtLeast],
         crew: Crew,
         only: np.ndarray | None = None,
-    ) -> "HalfStep":
-        from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge  # these load numba
-
+    ) -> HalfStep:
         matrix = Matrix(cells, absent, flip=ids.side == "item")
         settings = self.state.settings
         ridge = Ridge(float(settings["l2"]), float(settings.get("center", 0)))
@@ -204,7 +203,7 @@ class NMF(FactorModel):
 
         with Crew(threads) as crew:
 
-            def half_step(ids: Ids, free: np.ndarray) -> "HalfStep":
+            def half_step(ids: Ids, free: np.ndarray) -> HalfStep:
                 return self._half_step(seen.trained, absent, ids, self._order(ids.side), crew, free)
 
             user_step = half_step(seen.users, free_users)

@@ -1,30 +1,21 @@
-"""What each subcommand does. Results go to stdout or a file, and all else to stderr."""
+"""The commands that ask a saved model. Results go to stdout or a file, and all else to stderr."""
 
-import atexit
-import gc
 import sys
 from argparse import Namespace
-from functools import partial
 from typing import TypedDict
 
 import pandas as pd
 
 import fastlrann as fl
-from fastlrann.cli.fitting import fit, fold_in
 from fastlrann.cli.inputs import (
     check_output,
     positives,
-    read_data,
     read_for,
-    report_skipped,
-    say,
     typed_basket,
     typed_ids,
 )
-from fastlrann.cli.unmixing import nmf
+from fastlrann.cli.messages import say
 from fastlrann.data.seen import ExcludeSeen
-from fastlrann.grid.report import terminal_text
-from fastlrann.grid.runner import chosen_grid, complete, load_data
 from fastlrann.io.writing import write_csv, write_table, writer_for
 
 
@@ -96,34 +87,6 @@ def evaluate(arguments: Namespace) -> None:
     _deliver(
         pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out
     )
-
-
-def grid(arguments: Namespace) -> None:
-    atexit.register(gc.freeze)  # collecting garbage on the way out takes a quarter of a second
-    plan = chosen_grid(
-        arguments.data, arguments.preset, arguments.config, arguments.protocol, arguments.out
-    )
-    data = load_data(arguments.data, partial(read_data, arguments))
-    report_skipped(data)
-    findings, folder = complete(
-        plan, data, arguments.items, arguments.out, arguments.jobs, arguments.scheduler, None
-    )
-    print(terminal_text(findings))
-    written = "results.csv, summary.csv" + ", best.model" * bool(findings.shipped)
-    print(f"Wrote {written} and report.html to {folder}")
-
-
-COMMANDS = {
-    "fit": fit,
-    "recommend": recommend,
-    "similar": similar,
-    "explain": explain,
-    "fold-in": fold_in,
-    "info": info,
-    "nmf": nmf,
-    "evaluate": evaluate,
-    "grid": grid,
-}
 
 
 def _model(arguments: Namespace, *other_inputs: str) -> fl.Model:
