@@ -15,7 +15,7 @@ import numpy as np
 include "kernels/platform.pxi"
 include "kernels/numbering.pxi"
 include "kernels/events.pxi"
-include "kernels/sorting.pxi"
+include "kernels/pairs.pxi"
 include "kernels/vectors.pxi"
 include "kernels/random.pxi"
 include "kernels/schedule.pxi"

@@ -107,6 +107,25 @@ def test_many_pairs_sort_as_numpy_sorts_them(shape):
     np.testing.assert_array_equal([built.users(), built.items], np.divmod(keys, shape[1]))
 
 
+@given(*[st.lists(st.tuples(st.integers(low, 6), st.integers(low, 20))) for low in (0, -1)])
+def test_pairs_are_found_at_their_places(cells, asked):
+    built = Pairs.pattern(*np.array(cells, np.int32).reshape(-1, 2).T, (7, 21))
+    places = {cell: place for place, cell in enumerate(sorted(set(cells)))}
+    asked = [*asked, *cells, (7, 0)]
+    assert built.places_of(*np.array(asked).T).tolist() == [places.get(c, -1) for c in asked]
+
+
+def test_a_long_column_of_text_ids_is_matched_like_a_list():
+    model = fl.fit_neighbors(pairs(("a", "x"), ("a", "y"), ("b", "y"), ("b", "z"), ("c", "x")))
+    users, items = list("cabbac"), list("zxyxzy")
+    columns = [pd.Series(ids, dtype="string") for ids in (users, items)]
+    assert model.predict(*columns).tolist() == model.predict(users, items).tolist()
+    with pytest.raises(fl.UnknownIdError, match="'q'"):
+        model.predict(columns[0].replace("b", "q"), columns[1])
+    with pytest.raises(TypeError, match="user ids must be"):
+        model.predict(columns[0].mask(columns[0] == "b"), columns[1])
+
+
 def test_liked_and_binarize():
     data = pairs((0, 0, 5), (0, 1, 3), (0, 2, 1), *[(1, item, 0.1) for item in range(3)])
     assert data.binarize().values.tolist() == [1, 1, -1, 1, 1, 1]

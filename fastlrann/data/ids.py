@@ -120,6 +120,13 @@ class Ids:
 
     def rows(self, ids: IdsLike, remedy: str = "") -> np.ndarray:
         """The row of each id, all of which must be known."""
+        if (
+            isinstance(ids, pd.Series)
+            and len(ids) > len(self)
+            and isinstance(ids.dtype, pd.StringDtype)
+        ):
+            places, distinct = ids.factorize(use_na_sentinel=False)  # without a Python object each
+            return self.rows(distinct, remedy)[places]
         if isinstance(ids, str | int | np.integer) and not isinstance(ids, bool):
             try:  # a single id skips the set-up of a bulk look-up, which costs more than ranking
                 return np.array([self.index.get_loc(ids)], np.int32)
@@ -144,6 +151,12 @@ class Ids:
             return [row for row in map(self._row_of.get, wanted) if row is not None]
         rows = self.find(wanted)
         return rows[rows >= 0].tolist()
+
+    def column(self, rows: np.ndarray) -> pd.Series:
+        """The ids of these rows, for a frame. pandas converts a repeated text only once."""
+        if len(rows) < len(self):
+            return pd.Series(self.values[rows])
+        return pd.Series(pd.Series(self.values).array.take(rows), copy=False)
 
     def take(self, which: np.ndarray) -> "Ids":
         return Ids(self.values[which], self.side)

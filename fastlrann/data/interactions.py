@@ -197,7 +197,7 @@ class Interactions:
         It has one row for each pair, or with `events=True` one for each event.
         """
         rows = self.events if events else self.merged
-        ids = {"user": self.user_ids[rows.users], "item": self.item_ids[rows.items]}
+        ids = {"user": self.users.column(rows.users), "item": self.items.column(rows.items)}
         times = {} if rows.times is None else {"time": rows.times}
         return pd.DataFrame({**ids, self.kind: rows.values, **times})
 

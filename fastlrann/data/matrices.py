@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastlrann.data.events import Events
+from fastlrann.data.pairs import grouped
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, check_size, require_memory
 
 Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
@@ -51,7 +52,8 @@ def matrix_events(matrix: Matrix) -> tuple[tuple[int, int], Events]:
         )
     ordered = np.all((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (cols[1:] > cols[:-1])))
     if not ordered:
-        order = np.lexsort((cols, rows))
+        order = grouped(cols, np.arange(len(cols)))
+        order = grouped(rows[order], order)
         rows, cols, values = rows[order], cols[order], values[order]
     return matrix.shape, Events(rows, cols, values, distinct=bool(ordered))
 

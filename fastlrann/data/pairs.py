@@ -27,6 +27,11 @@ def pair_keys(users: np.ndarray, items: np.ndarray) -> np.ndarray:
     return keys
 
 
+def grouped(users: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The places, sorted by their users and otherwise in their given order."""
+    return kernels.sorted_keys(pair_keys(users, places), 32) & 0xFFFFFFFF
+
+
 @dataclass(frozen=True, eq=False)
 class Pairs:
     """Compressed rows without repeats. No `values` means that all are 1."""
@@ -132,11 +137,8 @@ class Pairs:
         return self.places_of(other.users(), other.items)
 
     def places_of(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        if not len(self):
-            return np.full(len(users), -1)
-        mine, theirs = pair_keys(self.users(), self.items), pair_keys(users, items)
-        places = np.minimum(np.searchsorted(mine, theirs), len(mine) - 1)
-        return np.where(mine[places] == theirs, places, -1)
+        users, items = (np.asarray(side, np.int64) for side in (users, items))
+        return kernels.find_pairs(self.starts, self.items, users, items)
 
     def holds(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.places_of(users, items) >= 0

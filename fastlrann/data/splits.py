@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from fastlrann.data.pairs import starts_of
+from fastlrann.data.pairs import grouped, starts_of
 from fastlrann.runtime.checks import positive
 
 SPLITS = ("random", "user", "time", "last")
@@ -24,7 +24,7 @@ def last_overall(order: np.ndarray, size: float) -> np.ndarray:
 
 def last_of_each_user(users: np.ndarray, order: np.ndarray, size: float) -> np.ndarray:
     """A mask of each user's rows that come last in this order. It never takes all of them."""
-    order = order[np.argsort(users[order], kind="stable")]
+    order = grouped(users[order], order)
     lengths = np.bincount(users)
     wanted = size if _is_count(size) else np.maximum(1, np.floor(size * lengths + 0.5))
     first_held = starts_of(lengths)[1:] - np.minimum(wanted, lengths - 1)

@@ -27,6 +27,11 @@ def supported_variants():
     return ["baseline"] + ["avx2"] * has_avx2() + ["avx512"] * has_avx512()
 
 
+def padded_width(Py_ssize_t p):
+    """Return how many floats a row of p takes, in whole cache lines."""
+    return (p + LINE - 1) // LINE * LINE
+
+
 def aligned_zeros(shape, dtype=np.float32):
     """Return zeros that start on a cache line and share none with another array."""
     size = int(prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize

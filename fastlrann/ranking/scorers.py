@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from fastlrann.data.pairs import Pairs
+from fastlrann.data.pairs import Pairs, grouped
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import slices
@@ -177,7 +177,7 @@ class SparseScorer(RowScorer):
         return scores if self._subset is None else scores.take(self._subset, axis=1)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        scores, order = np.empty(len(users), np.float32), np.argsort(users, kind="stable")
+        scores, order = np.empty(len(users), np.float32), grouped(users, np.arange(len(users)))
         distinct, firsts, owners = np.unique(users[order], return_index=True, return_inverse=True)
         ends = np.append(firsts, len(users))
         for part in slices(len(distinct), self.batch_size()):

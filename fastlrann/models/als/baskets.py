@@ -10,7 +10,7 @@ from fastlrann.runtime.dispatch import kernels
 
 class UserSolver:
     def __init__(self, items: np.ndarray, l2: float) -> None:
-        self._p, width = items.shape[1], -(-items.shape[1] // 16) * 16
+        self._p, width = items.shape[1], kernels.padded_width(items.shape[1])
         self._items = kernels.aligned_zeros((len(items), width))
         with serial_blas():
             self._basis = Basis((items.T @ items).astype(float), width, l2)

@@ -11,7 +11,7 @@ _WORK_PER_TASK = 2**23  # multiply-adds
 
 def padded(factors: np.ndarray, rows: int) -> np.ndarray:
     """A copy with this many rows, each a whole number of cache lines."""
-    table = kernels.aligned_zeros((rows, -(-factors.shape[1] // 16) * 16))
+    table = kernels.aligned_zeros((rows, kernels.padded_width(factors.shape[1])))
     table[: len(factors), : factors.shape[1]] = factors
     return table
 

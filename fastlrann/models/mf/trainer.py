@@ -39,7 +39,7 @@ class FactorTrainer:
         """`free` marks the rows that may move, if not all may. For `share`, see `shrunk`."""
         self.seen, self.recipe, self.crew = seen, recipe, crew
         self.dense_adam, self.share = recipe.method.dense_adam, share
-        width = -(-recipe.p // 16) * 16
+        width = kernels.padded_width(recipe.p)
         self.users, self.items = starting_tables(
             seen,
             recipe,

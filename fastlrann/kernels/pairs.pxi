@@ -1,5 +1,5 @@
-# Put pairs in compressed rows, by a radix sort of their keys. Most of a key's 64 bits are the same
-# in all of them, and cost nothing.
+# Pairs as compressed rows. They are made by a radix sort of their keys, where the bits that are the
+# same in all keys cost nothing.
 
 cdef enum:
     DIGIT = 11  # the most bits in one pass: more would scatter over too many cache lines
@@ -77,3 +77,23 @@ def count_items(const int32_t[:] items, Py_ssize_t width):
         for n in range(items.shape[0]):
             out[items[n]] += 1
     return counts
+
+
+def find_pairs(const int64_t[::1] starts, const int32_t[:] entries, const int64_t[:] users,
+               const int64_t[:] items):
+    """Return each pair's place in compressed rows, or -1, by a binary search of its own row."""
+    places = np.full(users.shape[0], -1, np.int64)
+    cdef int64_t[::1] out = places
+    cdef Py_ssize_t n, at, size, half
+    with nogil:
+        for n in range(users.shape[0]):
+            if not 0 <= users[n] < starts.shape[0] - 1:
+                continue
+            at, size = starts[users[n]], starts[users[n] + 1] - starts[users[n]]
+            while size > 1:
+                half = size // 2
+                at += half if entries[at + half] <= items[n] else 0
+                size -= half
+            if size and entries[at] == items[n]:
+                out[n] = at
+    return places
