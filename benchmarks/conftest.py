@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -31,5 +32,7 @@ def pytest_collection_modifyitems(items):
         return item.path, re.sub(r"_peer|_in_\w+", "", item.originalname), *shared
 
     for item in items:
+        if os.environ.get("FASTLRANN_SECOND_RUN") and item.get_closest_marker("once"):
+            item.add_marker(pytest.mark.skip(reason="measured with the best build only"))
         places.setdefault(contest(item), len(places))
     items.sort(key=lambda item: places[contest(item)])

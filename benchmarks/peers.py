@@ -2,15 +2,21 @@
 
 import time
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import real_data
+from joblib import Memory
 from threadpoolctl import threadpool_limits
 
 import fastlrann as fl
+from benchmarks.tasks import task
 from fastlrann.runtime.threads import usable_cores
+
+# A peer's search for its best settings serves both builds, and later runs.
+remembered = Memory(Path(__file__).parent.parent / ".benchmarks/searches", verbose=0).cache
 
 
 def positives_only(split):
@@ -18,12 +24,23 @@ def positives_only(split):
     return cache(lambda: tuple(replace(part, disliked=None) for part in split()))
 
 
+@cache
+def random_split(name):
+    """Every pair is a positive, with a value of 1."""
+    own = task(f"{name}, random")
+    return tuple(part.with_values(np.ones(len(part), np.float32)) for part in (own.train, own.test))
+
+
 SPLITS = {
     "ml-latest-small": positives_only(real_data.study_split),
     "its dense part": positives_only(real_data.dense_split),
     "MovieTweetings": positives_only(real_data.movietweetings_split),
     "Gowalla": real_data.gowalla_split,
+    # No default of `fit_bpr` was chosen on these.
+    **{name: partial(random_split, name) for name in ("anime", "online-retail", "amazon-beauty")},
 }
+BPR_EPOCHS = {"ml-latest-small": 100, "Gowalla": 20}
+ALS_ITERATIONS = 8
 
 
 def seconds(call):
@@ -124,23 +141,51 @@ def peers_on(name):
     return Peers(SPLITS[name]()[0])
 
 
-@cache
-def tuned_als(name, p):
-    """ALS's best settings on validation data, and its validation NDCG after each iteration."""
+@remembered
+def tuned_bpr(name, peer):
+    """The rate and the penalty with the best validation NDCG, at 32 factors."""
     train, validation = validation_split(name)
-    peers, threads = Peers(train), usable_cores()
-    # A first pass over a coarse grid, then the neighbours of its best.
-    tried = {}
+    fit = partial(getattr(Peers(train), peer), usable_cores(), 32, BPR_EPOCHS[name])
+
+    def options(rate, l2):
+        penalties = {"implicit": ["regularization"], "cornac": ["lambda_reg"]}
+        return {"learning_rate": rate} | dict.fromkeys(penalties.get(peer, []), l2)
+
+    quality = cache(lambda rate, l2: ndcg(fit(**options(rate, l2))(), validation))
+    rate = max((0.01, 0.02, 0.05, 0.1, 0.2), key=lambda rate: quality(rate, 0.01))
+    return options(rate, max((0.001, 0.01, 0.03), key=partial(quality, rate)))
+
+
+@remembered
+def als_trials(name, p):
+    """ALS's validation NDCG after each iteration, for each regularization and alpha tried."""
+    train, validation = validation_split(name)
+    peers, curves = Peers(train), {}
 
     def best_of(grid):
-        for l2, alpha in grid:
-            if (l2, alpha) not in tried:
-                fitted = peers.als(threads, p, 8, regularization=l2, alpha=alpha)
-                tried[l2, alpha] = ndcg(fitted(), validation)
-        return max(tried, key=tried.get)
+        for l2, alpha in set(grid) - set(curves):
+            curve = curves[l2, alpha] = []
 
+            def watch(model, curve=curve):
+                curve.append(ndcg(model, validation))
+
+            peers.als(usable_cores(), p, ALS_ITERATIONS, watch, regularization=l2, alpha=alpha)
+        return max(curves, key=lambda settings: max(curves[settings]))
+
+    # A first pass over a coarse grid, then the neighbours of its best.
     l2, alpha = best_of(product((4, 32, 128), (2, 8, 32)))
-    l2, alpha = best_of(product((l2 / 2, l2, l2 * 2), (alpha / 2, alpha, alpha * 2)))
-    options, curve = {"regularization": l2, "alpha": alpha}, []
-    peers.als(threads, p, 15, lambda model: curve.append(ndcg(model, validation)), **options)
-    return options, np.array(curve)
+    best_of(product((l2 / 2, l2, l2 * 2), (alpha / 2, alpha, alpha * 2)))
+    return curves
+
+
+def tuned_als(name, p, share=1.0):
+    """The settings that soonest reach this share of ALS's best validation NDCG, and that NDCG."""
+    curves = als_trials(name, p)
+    line = share * max(map(max, curves.values()))
+    epochs, _, (l2, alpha) = min(
+        (n, -quality, settings)
+        for settings, curve in curves.items()
+        for n, quality in enumerate(curve, 1)
+        if quality >= line
+    )
+    return {"regularization": l2, "alpha": alpha, "epochs": epochs}, line

@@ -27,10 +27,15 @@ def fit(data):
 blend = cache(fit)
 
 
+def fit_contest(data):
+    return f"`fl.fit`, {data}"
+
+
 @every_task
 def test_fit(timed, data):
     call, quality = partial(fit, data), task(data).ndcg
-    timed(data, OURS, call, rounds=2, quality=quality, table="classics", task=data)
+    notes = {"metric": "NDCG@10", "target": 2, "task": data}
+    timed(fit_contest(data), OURS, call, rounds=2, quality=quality, **notes)
 
 
 @pytest.mark.peer
@@ -42,8 +47,15 @@ def test_fit_in_classics(timed, data):
         for settings in ALS_SETTINGS:
             implicit_als(matrix, **settings)
 
-    timed(data, "implicit", twelve_fits, rounds=1, table="classics", task=data)
-    timed.notes["classics"] = best_of_each(task(data))
+    timed(fit_contest(data), "implicit's ALS at 12 settings", twelve_fits, rounds=1)
+
+
+@pytest.mark.peer
+@pytest.mark.once
+@every_task
+def test_fit_in_each_classic(timed, data):
+    call = partial(best_of_each, task(data))
+    timed.notes["classics"] = timed(data, "classics", call, rounds=1, table="classics")
 
 
 def list_contest(data):
@@ -76,6 +88,7 @@ def test_lists_in_implicit(timed, data):
 
 
 @pytest.mark.large
+@pytest.mark.once
 def test_the_record_on_gowalla(timed):
     train, test = real_data.gowalla_split()
     model = timed("Record", OURS, partial(fl.fit, train, effort=4), rounds=1, table="record")
@@ -84,6 +97,7 @@ def test_the_record_on_gowalla(timed):
 
 @pytest.mark.large
 @pytest.mark.parametrize("data", [f"{n}, random" for n in RANDOM] + [f"{n}, time" for n in BY_TIME])
+@pytest.mark.once
 def test_tune(timed, data):
     """In hindsight, each of the trials' settings is fitted on all the training data and tested."""
     own = task(data)

@@ -178,6 +178,7 @@ def shop(size):
 @pytest.mark.parametrize(
     "data", ["small", "usual", pytest.param("tenfold", marks=pytest.mark.large)]
 )
+@pytest.mark.once
 def test_call(timed, data, name):
     slow = data != "small" and name.startswith(("fit", "tune", "run_grid", "fastlrann"))
     rounds = 1 if slow or name.startswith("fastlrann") else 2 if data == "tenfold" else 3
@@ -201,6 +202,7 @@ STARTS = {
 
 
 @pytest.mark.parametrize("name", STARTS)
+@pytest.mark.once
 def test_cold_start(timed, name):
     (words, target), small = STARTS[name], shop("small")
     small.written("blend.model", small.blend.save)

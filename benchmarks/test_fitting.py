@@ -10,23 +10,17 @@ from torch_models import TorchMF, train_as_the_paper
 
 import fastlrann as fl
 from benchmarks import OURS
-from benchmarks.peers import SPLITS, Peers, better_threads, ndcg, peers_on
+from benchmarks.peers import BPR_EPOCHS, SPLITS, Peers, better_threads, ndcg, peers_on, tuned_bpr
 
-HEADLINES = {("ml-latest-small", 32): 4, ("Gowalla", 64): 10}
+HEADLINES = {("Gowalla", 32): 8, ("Gowalla", 64): 8}
 plain_cases = pytest.mark.parametrize(
     ("data", "p"),
-    [(data, p) for data in ("ml-latest-small", "Gowalla") for p in (16, 32, 64, 100, 128)],
+    [(data, p) for data in ("ml-latest-small", "Gowalla") for p in (16, 32, 33, 64, 100, 256)],
 )
-# The same rate and L2 serve both peers; their own defaults learn far less in 100 epochs.
-PLAIN = {
-    "implicit": {"learning_rate": 0.05, "regularization": 0.01},
-    "cornac": {"learning_rate": 0.05, "lambda_reg": 0.01},
-    "lightfm": {},
-}
 
 
 def plain_contest(data, p):
-    epochs = 20 if data == "Gowalla" and p != 64 else 100
+    epochs = BPR_EPOCHS[data]
     return f"Plain BPR, {data}, p={p}, {epochs} epochs", epochs
 
 
@@ -45,7 +39,7 @@ def test_plain_bpr(timed, data, p):
 
     call = partial(fl.fit_bpr, matrix, p, negatives=1, epochs=epochs)
     timed(
-        contest, OURS, call, quality=quality, metric="NDCG@10", target=HEADLINES.get((data, p), 3)
+        contest, OURS, call, quality=quality, metric="NDCG@10", target=HEADLINES.get((data, p), 4)
     )
 
 
@@ -54,26 +48,24 @@ def probe(data, p, peer):
     if data == "Gowalla" and peer == "lightfm" and p != 16:
         return probe(data, 16, peer)  # a lower bound on its time, and already out of the race
     fit = getattr(peers_on(data), peer)
-    return better_threads(
-        lambda threads: fit(threads, p, 2 if data == "Gowalla" else 20, **PLAIN[peer])
-    )
+    return better_threads(lambda threads: fit(threads, p, 2 if data == "Gowalla" else 10))
 
 
 @pytest.mark.peer
 @plain_cases
-@pytest.mark.parametrize("peer", PLAIN)
+@pytest.mark.parametrize("peer", ["implicit", "cornac", "lightfm"])
 def test_plain_bpr_peer(timed, data, p, peer):
     contest, epochs = plain_contest(data, p)
     time, threads = probe(data, p, peer)
     if peer == "lightfm" and time > 1.5 * probe(data, p, "implicit")[0]:
         pytest.skip("far behind the other peers in a short probe")
-    call = partial(getattr(peers_on(data), peer), threads, p, epochs, **PLAIN[peer])
+    call = partial(getattr(peers_on(data), peer), threads, p, epochs, **tuned_bpr(data, peer))
     test = SPLITS[data]()[1]
     timed(
         contest,
         peer,
         call,
-        rounds=1 if data == "Gowalla" else 5,
+        rounds=1 if data == "Gowalla" else 3,
         quality=lambda wrap: ndcg(wrap(), test),
     )
 

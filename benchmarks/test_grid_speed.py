@@ -23,6 +23,7 @@ epochs = 10
 
 @pytest.mark.large
 @pytest.mark.parametrize("jobs", [2, 1])
+@pytest.mark.once
 def test_jobs(timed, tmp_path, jobs):
     real_data.movielens()
     (tmp_path / "grid.toml").write_text(CONFIG)

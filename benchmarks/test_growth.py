@@ -39,6 +39,7 @@ print([elapsed, peak, (peak - before - kept) / size])
 
 
 @pytest.mark.parametrize("fit", ["fit_neighbors", "fit"])
+@pytest.mark.once
 def test_growth(timed, fit):
     def run(*size):
         return json.loads(python(GROWTH, json.dumps([fit, *size]), timeout=1800))

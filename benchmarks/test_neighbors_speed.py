@@ -8,7 +8,7 @@ import pytest
 import fastlrann as fl
 from benchmarks import OURS
 from benchmarks.classics import binary, ease_scores, irspack_ease, scored_by
-from benchmarks.peers import ndcg
+from benchmarks.peers import ndcg, remembered
 from benchmarks.tasks import RANDOM, task
 
 RIDGES = (30, 100, 300, 1000)
@@ -37,18 +37,23 @@ def test_fit(timed, data):
     timed(fit_contest(data), OURS, call, quality=quality, metric="NDCG@10", target=target)
 
 
+def ease_ndcg(data, model):
+    train, test = split(data)
+    return peer_ndcg(ease_scores(model, binary(train)), train, test)
+
+
+@remembered
+def best_ridge(data):
+    """Picked on the test data, which favours EASE."""
+    matrix = binary(split(data)[0])
+    return max(RIDGES, key=lambda ridge: ease_ndcg(data, irspack_ease(matrix, ridge)))
+
+
 @pytest.mark.peer
 @every_set
 def test_fit_in_irspack(timed, data):
-    """EASE's ridge is picked on the test data, which favours it."""
-    train, test = split(data)
-    fit = partial(irspack_ease, matrix := binary(train))
-
-    def quality(model):
-        return peer_ndcg(ease_scores(model, matrix), train, test)
-
-    best = max(RIDGES, key=lambda ridge: quality(fit(ridge)))
-    timed(fit_contest(data), "irspack's EASE", partial(fit, best), rounds=1, quality=quality)
+    call = partial(irspack_ease, binary(split(data)[0]), best_ridge(data))
+    timed(fit_contest(data), "irspack's EASE", call, rounds=1, quality=partial(ease_ndcg, data))
 
 
 def list_contest(data):

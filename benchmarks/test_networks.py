@@ -7,7 +7,7 @@ import pytest
 import real_data
 import torch
 from threadpoolctl import threadpool_limits
-from torch_models import TorchMLP, train_as_the_paper
+from torch_models import TorchMF, TorchMLP, losses, train_as_the_paper
 
 import fastlrann as fl
 from benchmarks import OURS
@@ -69,7 +69,7 @@ def test_epoch_in_torch(timed, network):
         )
 
     fitted(*network)
-    timed(EPOCH, "torch, fused Adam", call, rounds=2, part=str(network))
+    timed(EPOCH, "torch, fused Adam", call, rounds=1, part=str(network))
 
 
 @every_network
@@ -85,9 +85,9 @@ def test_scoring(timed, network):
         quality=lambda r: r["mean_rr"],
         metric="mean_rr",
         part=str(network),
-        target=5,
+        target=4,
     )
-    if network[1] == 3:  # count only the products that are really computed
+    if network[1]:  # count only the products that are really computed
         products = sum(weights.size for weights, _ in model.layers[network[0] == "concat" :])
         timed.notes["flop"] = 2 * products * len(report.per_user) * len(model.item_ids)
 
@@ -126,37 +126,50 @@ def test_covariance(timed, side):
     timed("The covariance analysis, ml-latest-small", side, call, target=1)
 
 
+def as_the_authors(liked):
+    """The start, the shuffles and the negatives that the study's own seeds give."""
+    torch.manual_seed(147)
+    model = TorchMF(*(torch.empty(rows, 32).normal_(0, 1 / 32).numpy() for rows in liked.shape))
+    optimiser, rng = (
+        torch.optim.Adam(model.parameters(), 0.003, fused=True),
+        np.random.RandomState(42),
+    )
+    rng.randint(-(10**8), 10**8)  # their estimator draws one number first
+    pairs = torch.tensor(np.c_[liked.merged.users, liked.merged.items]).long()
+    for _ in range(15):
+        for batch in pairs[rng.permutation(len(pairs))].split(128):
+            others = torch.tensor(rng.randint(0, liked.shape[1], len(batch), np.int64))
+            optimiser.zero_grad()
+            losses(model, "sigmoid", *batch.T, others, 1).mean().backward()
+            optimiser.step()
+    return model
+
+
+SEEDS = {OURS: 200, "torch": 10, "torch, with the authors' seeds": 1}
+
+
 @pytest.mark.peer
-@pytest.mark.parametrize("side", [OURS, "torch"])
+@pytest.mark.once
+@pytest.mark.parametrize("side", SEEDS)
 def test_table_1_over_seeds(timed, side):
     """How far the mean item correlation moves with the seed, whoever does the fitting."""
-    from torch_models import TorchMF
-
     liked = real_data.movielens().liked()
     cells = liked.to_csr().tocoo()
 
-    def item_mean(seed):
+    def fit_with(seed):
         if side == OURS:
-            model = fl.fit_bpr(liked, recipe="paper", seed=seed)
-        else:
+            return fl.fit_bpr(liked, recipe="paper", seed=seed)
+        if side == "torch":
             torch.manual_seed(seed)
-            start = (torch.randn(rows, 32).numpy() / 32 for rows in liked.shape)
-            fit = train_as_the_paper(
-                TorchMF(*start),
-                "sigmoid",
-                cells.row,
-                cells.col,
-                cells.data,
-                liked.shape[1],
-                15,
-                128,
-                True,
-            )
-            model = fl.Factorization(fit.users.detach(), fit.items.detach(), liked)
-        return (
-            fl.covariance_correlations(model, liked).query("side == 'item'")["correlation"].mean()
-        )
+            start = TorchMF(*(torch.randn(rows, 32).numpy() / 32 for rows in liked.shape))
+            data = cells.row, cells.col, cells.data, liked.shape[1]
+            model = train_as_the_paper(start, "sigmoid", *data, 15, 128, fused=True)
+        else:
+            model = as_the_authors(liked)
+        return fl.Factorization(model.users.detach(), model.items.detach(), liked)
 
-    timed.notes["means"] = timed(
-        "Table 1", side, lambda: list(map(item_mean, range(10))), rounds=1, table="seeds"
-    )
+    def item_means():
+        frames = (fl.covariance_correlations(fit_with(seed), liked) for seed in range(SEEDS[side]))
+        return [frame.query("side == 'item'")["correlation"].mean() for frame in frames]
+
+    timed.notes["means"] = timed("Table 1", side, item_means, rounds=1, table="seeds")

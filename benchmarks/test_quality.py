@@ -34,6 +34,7 @@ LADDER = list(product((4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50), (8, 16, 
 
 
 @pytest.mark.parametrize("data", SPLITS)
+@pytest.mark.once
 def test_defaults(timed, data):
     train, test = SPLITS[data]()
     rounds = 1 if data == "Gowalla" else 3
@@ -50,13 +51,13 @@ def test_defaults(timed, data):
 @pytest.mark.peer
 @pytest.mark.parametrize("data", SPLITS)
 @pytest.mark.parametrize("peer", DEFAULTS)
+@pytest.mark.once
 def test_peer_defaults(timed, data, peer):
     method, options = DEFAULTS[peer]
     if options is None:
-        options, curve = tuned_als(data, 32)
-        options = options | {"epochs": int(curve.argmax()) + 1}
+        options = tuned_als(data, 32)[0]
     call = partial(getattr(peers_on(data), method), usable_cores(), 32, **options)
-    test, rounds = SPLITS[data]()[1], 1 if data == "Gowalla" else 3
+    test, rounds = SPLITS[data]()[1], 3 if len(SPLITS[data]()[0]) < 10**5 else 1
     timed(
         data, peer, call, rounds=rounds, quality=lambda wrap: ndcg(wrap(), test), table="defaults"
     )
@@ -72,18 +73,18 @@ def als_threads(data):
 @pytest.mark.parametrize("side", [OURS, "tuned ALS"])
 def test_time_to_the_quality_of_als(timed, data, side):
     p, (train, test) = RACES[data], SPLITS[data]()
-    options, curve = tuned_als(data, p)
-    enough = int(np.argmax(curve >= 0.99 * curve.max()))
+    options, wanted = tuned_als(data, p, share=0.99)
+    enough = options.pop("epochs")
     contest = f"Time to tuned ALS's NDCG, {data}, p={p}"
     als = partial(peers_on(data).als, als_threads(data), p, **options)
     if side != OURS:
         timed(
             contest,
             side,
-            partial(als, enough + 1),
+            partial(als, enough),
             rounds=3,
             quality=lambda wrap: ndcg(wrap(), test),
-            settings=options | {"iterations": enough + 1},
+            settings=options | {"iterations": enough},
         )
         timed.notes["curve"] = [
             (seconds(partial(als, n)), ndcg(als(n)(), test)) for n in (1, 2, 3, 5, 8, 15)
@@ -96,7 +97,7 @@ def test_time_to_the_quality_of_als(timed, data, side):
         models = (
             fl.fit_bpr(small, p, epochs=epochs, negatives=negatives, seed=seed) for seed in seeds
         )
-        return np.mean([ndcg(model, validation) for model in models]) >= curve[enough]
+        return np.mean([ndcg(model, validation) for model in models]) >= wanted
 
     by_cost = sorted(LADDER, key=lambda step: step[0] * (40 + step[1]))
     epochs, negatives = next((step for step in by_cost if reaches(*step)), by_cost[-1])
@@ -105,7 +106,7 @@ def test_time_to_the_quality_of_als(timed, data, side):
         return fl.fit_bpr(train, p, epochs=epochs, negatives=negatives)
 
     # The test set can only lengthen our fit: a race counts once we match ALS there too.
-    line = ndcg(als(enough + 1)(), test)
+    line = ndcg(als(enough)(), test)
     epochs = next((n for n in range(epochs, 2 * epochs) if ndcg(fit(n), test) >= line), 2 * epochs)
     settings = {"epochs": epochs, "negatives": negatives}
     timed(
@@ -136,9 +137,8 @@ def test_the_published_figures_of_lightgcn(timed, side):
             target=0.1,
         )
     else:
-        call = partial(
-            peers_on("Gowalla").als, als_threads("Gowalla"), 64, 15, **tuned_als("Gowalla", 64)[0]
-        )
+        options = tuned_als("Gowalla", 64)[0] | {"epochs": 15}
+        call = partial(peers_on("Gowalla").als, als_threads("Gowalla"), 64, **options)
         model = timed(contest, side, call, rounds=2)()
     report = fl.evaluate(model, test, 20)
     timed.notes.update(quality=[report["recall"], report["ndcg"]], metric="Recall@20 / NDCG@20")

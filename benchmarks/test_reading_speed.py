@@ -75,6 +75,7 @@ def path(data, tmp_path_factory):
 
 
 @every_file
+@pytest.mark.once
 def test_read(timed, data, path):
     read = timed(data, OURS, partial(fl.read, path), table="reading", target=FILES[data][1])
     growth = int(python(PEAK_GROWTH, path)) if sys.platform == "linux" else np.nan
@@ -83,6 +84,7 @@ def test_read(timed, data, path):
 
 @pytest.mark.peer
 @every_file
+@pytest.mark.once
 def test_read_in_pandas(timed, data, path):
     def call():
         frame = pd.read_csv(path)

@@ -2,7 +2,7 @@
 
 import heapq
 import tracemalloc
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import pytest
@@ -18,7 +18,11 @@ from fastlrann.runtime.threads import Crew, usable_cores
 SIZES = {2: (20_000, 10_000), 20: (200_000, 50_000), 100: (1_000_000, 200_000)}
 EPOCHS, SERVED = 5, 10_000
 large = partial(pytest.param, marks=pytest.mark.large)
-every_size = pytest.mark.parametrize("millions", [2, large(20), large(100)], scope="module")
+every_size = pytest.mark.parametrize(
+    "millions",
+    [2, large(20), pytest.param(100, marks=[pytest.mark.large, pytest.mark.once])],
+    scope="module",
+)
 
 
 @lru_cache(maxsize=1)
@@ -65,12 +69,44 @@ def test_fit(timed, millions):
     }
 
 
+@cache
+def best_options():
+    """implicit's best rate, on a validation part of the smallest size."""
+    train, validation = fl.datasets.synthetic(*SIZES[2], 2 * 10**6, seed=1).split(0.05)
+    fit = partial(Peers(train).implicit, usable_cores(), 32, EPOCHS)
+    rates = [{"learning_rate": rate} for rate in (0.005, 0.01, 0.02, 0.05)]
+    return max(rates, key=lambda options: ndcg(fit(**options)(), validation))
+
+
 @pytest.mark.peer
-@every_size
+@pytest.mark.parametrize("millions", [2, large(20)], scope="module")
 def test_fit_in_implicit(timed, millions):
     train, test = synthetic(millions)
-    call = partial(Peers(train).implicit, usable_cores(), 32, EPOCHS, learning_rate=0.05)
+    call = partial(Peers(train).implicit, usable_cores(), 32, EPOCHS, **best_options())
     timed(contest(millions), "implicit", call, rounds=1, quality=lambda wrap: ndcg(wrap(), test))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("data", ["synthetic", "Gowalla"])
+def test_growth_of_the_default_fit(timed, data):
+    """A tenth of Gowalla is its first users, with the places that they visit most."""
+    if data == "Gowalla":
+        whole = real_data.gowalla_split()[0]
+        tenth = whole.filter(users=whole.user_ids[: whole.shape[0] // 10])
+        busiest = np.argsort(-tenth.to_csr().getnnz(axis=0))[: whole.shape[1] // 10]
+        sets = tenth.filter(items=tenth.item_ids[busiest]), whole
+    else:
+        sets = [fl.datasets.synthetic(2000 * n, 1000 * n, 10**5 * n) for n in (1, 10)]
+    (small, _), (train, test) = (own.split(0.1) for own in sets)
+    settings, fit = fl.fit_bpr(small).settings, partial(fl.fit_bpr, train)
+    fewer = partial(fit, negatives=settings["negatives"])
+    notes = {"small": min(seconds(partial(fl.fit_bpr, small)) for _ in range(3))}
+    notes |= {"fewer": seconds(fewer), "fewer_quality": ndcg(fewer(), test)}
+    model = timed(
+        data, OURS, fit, rounds=2, quality=partial(ndcg, test=test), table="tenfold", **notes
+    )
+    timed.notes["negatives"] = settings["negatives"], model.settings["negatives"]
+    timed.notes["pairs"] = len(small), len(train)
 
 
 def makespan(costs, threads):
@@ -96,6 +132,7 @@ def makespan(costs, threads):
 
 
 @pytest.mark.parametrize("data", ["Gowalla", large("100 million")])
+@pytest.mark.once
 def test_estimated_speed_up(timed, monkeypatch, data):
     """Time a default epoch on one thread, and spread its blocks over imagined cores."""
     train = real_data.gowalla_split()[0] if data == "Gowalla" else synthetic(100)[0]

@@ -39,7 +39,7 @@ def test_recommend_all(timed):
         partial(model.recommend, k=20),
         quality=lambda top: recall(top.items),
         metric="Recall@20",
-        target=3,
+        target=4,
     )
 
 

@@ -96,6 +96,7 @@ def test_caps_in_none(timed, data, kind):
 
 @pytest.mark.large
 @pytest.mark.parametrize("data", RANDOM)
+@pytest.mark.once
 def test_basket_quality(timed, data):
     """A tenth of the users are left out of the fit, and served from their training items."""
     own, shares = task(f"{data}, random"), {}
@@ -129,6 +130,7 @@ NEW_ITEMS = "New items, amazon-beauty"
 
 
 @pytest.mark.large
+@pytest.mark.once
 def test_new_items(timed):
     train, table, measure = new_items()
     call = partial(fl.fit, train, items=table)
@@ -137,6 +139,7 @@ def test_new_items(timed):
 
 @pytest.mark.peer
 @pytest.mark.parametrize("rival", ["LightFM with the tags", "TF-IDF neighbours"])
+@pytest.mark.once
 def test_new_items_in_rivals(timed, rival):
     """Each gets the best of its settings on the test data."""
     from lightfm import LightFM
@@ -175,6 +178,7 @@ def test_new_items_in_rivals(timed, rival):
 @pytest.mark.large
 @pytest.mark.parametrize("repeats", [False, True])
 @pytest.mark.parametrize("batches", [14, 26])
+@pytest.mark.once
 def test_daily_updates(timed, batches, repeats):
     """The shop's last week is the test data, and the trading days before it are folded in."""
     data = fl.read(real_data.path_of(FILES["online-retail"]))

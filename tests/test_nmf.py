@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.optimize import nnls
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from zoo import assert_same_model, pairs
 
@@ -326,3 +327,13 @@ def test_rows_and_columns_without_cells_get_typical_predictions(l2):
     assert_holds(order, model.item_factors)
     assert 2.3 < model.reconstruct().min() < model.reconstruct().max() < 4.3
     assert (model.transform(matrix[:1]) @ model.item_factors.T).min() > 2.3
+
+
+@pytest.mark.parametrize("p", [1, 4, 13, 21])
+def test_each_build_solves_new_rows_as_scipy_does(variant, p):
+    rng = np.random.default_rng(0)
+    model = fl.fit_nmf(rng.random((40, 700)) ** 4, p, l2=0, epochs=20)
+    rows = np.where(rng.random((3, 700)) < 0.8, rng.random((3, 700)), np.nan)
+    for row, ours in zip(rows, model.transform(rows), strict=True):
+        known = ~np.isnan(row)
+        np.testing.assert_allclose(ours, nnls(model.item_factors[known], row[known])[0], atol=1e-6)

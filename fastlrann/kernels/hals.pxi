@@ -8,42 +8,42 @@ def normal_equations(const int64_t[::1] starts, const int32_t[::1] columns, cons
                      const double[:, ::1] other, const int32_t[::1] rows, double[:, :, ::1] gram,
                      double[:, ::1] targets, Py_ssize_t first):
     """Over each row's observed cells, add up y y^T and a y, from place `first` of the block on."""
-    cdef Py_ssize_t n, start, end, cell, k, j, p = other.shape[1], width = (p + 7) // 8 * 8
+    cdef Py_ssize_t n, start, end, cell, k, j, p = other.shape[1], width = padded_width(p)
     cdef double[:, ::1] gathered = aligned_zeros((GATHER, width), np.float64)
-    cdef double[:, ::1] sums = aligned_zeros((width + 1, width), np.float64)  # the target is last
+    cdef double[:, ::1] sums = aligned_zeros((p + 4, width), np.float64)  # the target is last
     with nogil:
         for n in range(rows.shape[0]):
-            memset(&sums[0, 0], 0, (width + 1) * width * sizeof(double))
+            memset(&sums[0, 0], 0, (p + 4) * width * sizeof(double))
             start = starts[rows[n]]
             while start < starts[rows[n] + 1]:
                 end = min(start + GATHER, starts[rows[n] + 1])
                 for cell in range(start, end):
                     memcpy(&gathered[cell - start, 0], &other[columns[cell], 0], p * sizeof(double))
-                    add_times(&sums[width, 0], values[cell], &other[columns[cell], 0], p)
+                    add_times(&sums[p + 3, 0], values[cell], &other[columns[cell], 0], p)
                 for k in range(0, p, 4):  # the lower triangle is all that the sweeps read
-                    for j in range(0, k + 4, 8):
+                    for j from 0 <= j < k + 4 by LANES:
                         add_outer_products(&gathered[0, k], &gathered[0, j], end - start, width,
                                            &sums[k, j])
                 start = end
             for k in range(p):
-                targets[k, first + n] = sums[width, k]
+                targets[k, first + n] = sums[p + 3, k]
                 for j in range(k + 1):
                     gram[k, j, first + n] = sums[k, j]
 
 
 cdef void add_outer_products(const double* left, const double* right, Py_ssize_t count,
                              Py_ssize_t width, double* out) noexcept nogil:
-    """Four rows by eight columns, whose sums the compiler keeps in vector registers."""
-    cdef double sums[4][8]
-    cdef Py_ssize_t cell, k, j
-    memset(sums, 0, sizeof(sums))
+    """Four rows by LANES columns, whose sums stay in registers."""
+    cdef dvec sums[8]
+    cdef Py_ssize_t cell, n
+    for n in range(8):
+        sums[n] = dload(out + n // 2 * width + n % 2 * LANES // 2)
     for cell in range(count):
-        for k in range(4):
-            for j in range(8):
-                sums[k][j] += left[cell * width + k] * right[cell * width + j]
-    for k in range(4):
-        for j in range(8):
-            out[k * width + j] += sums[k][j]
+        for n in range(8):
+            sums[n] = dmul_add(dsplat(left[cell * width + n // 2]),
+                               dload(right + cell * width + n % 2 * LANES // 2), sums[n])
+    for n in range(8):
+        dstore(out + n // 2 * width + n % 2 * LANES // 2, sums[n])
 
 
 cdef inline void add_times(double* target, double times, const double* source,

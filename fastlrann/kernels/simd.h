@@ -9,6 +9,7 @@
 #define REGISTERS 32
 #define OP(name) _mm512_##name
 typedef __m512 vec;
+typedef __m512d dvec;
 #define INTS _mm512_castps_si512
 #define FLOATS _mm512_castsi512_ps
 #define GREATER(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
@@ -22,11 +23,13 @@ typedef __m512 vec;
 #define zip_high(a, b) ZIP(a, b, 8)
 #define first_lane(x) _mm512_zextps128_ps512(_mm_set_ss(x))
 #define mul_add _mm512_fmadd_ps
+#define dmul_add _mm512_fmadd_pd
 #elif defined(__AVX2__)
 #define LANES 8
 #define REGISTERS 16
 #define OP(name) _mm256_##name
 typedef __m256 vec;
+typedef __m256d dvec;
 #define INTS _mm256_castps_si256
 #define FLOATS _mm256_castsi256_ps
 #define GREATER(a, b) _mm256_cmp_ps(a, b, _CMP_GT_OQ)
@@ -42,11 +45,13 @@ typedef __m256 vec;
     : vadd(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b)))
 #define first_lane(x) _mm256_zextps128_ps256(_mm_set_ss(x))
 #define mul_add _mm256_fmadd_ps
+#define dmul_add _mm256_fmadd_pd
 #else
 #define LANES 4
 #define REGISTERS 16
 #define OP(name) _mm_##name
 typedef __m128 vec;
+typedef __m128d dvec;
 #define INTS _mm_castps_si128
 #define FLOATS _mm_castsi128_ps
 #define greater_bits(a, b) (unsigned)_mm_movemask_ps(_mm_cmpgt_ps(a, b))
@@ -58,11 +63,15 @@ typedef __m128 vec;
 #define zip_high _mm_unpackhi_ps
 #define first_lane _mm_set_ss
 #define mul_add(a, b, c) _mm_add_ps(_mm_mul_ps(a, b), c)
+#define dmul_add(a, b, c) _mm_add_pd(_mm_mul_pd(a, b), c)
 #endif
 
 #define vload OP(loadu_ps)
 #define vstore OP(storeu_ps)
 #define splat OP(set1_ps)
+#define dload OP(loadu_pd)
+#define dstore OP(storeu_pd)
+#define dsplat OP(set1_pd)
 #define vadd OP(add_ps)
 #define vsub OP(sub_ps)
 #define vmul OP(mul_ps)
@@ -89,6 +98,7 @@ typedef __m128 vec;
 #define REGISTERS 32
 #define FAST_BYTES 0
 typedef float32x4_t vec;
+typedef float64x2_t dvec;
 static const uint32_t LANE_BITS[4] = {1, 2, 4, 8};
 #define greater_bits(a, b) vaddvq_u32(vandq_u32(vcgtq_f32(a, b), vld1q_u32(LANE_BITS)))
 #define if_greater(a, b, yes, no) vbslq_f32(vcgtq_f32(a, b), yes, no)
@@ -101,6 +111,10 @@ static const uint32_t LANE_BITS[4] = {1, 2, 4, 8};
 #define vload vld1q_f32
 #define vstore vst1q_f32
 #define splat vdupq_n_f32
+#define dload vld1q_f64
+#define dstore vst1q_f64
+#define dsplat vdupq_n_f64
+#define dmul_add(a, b, c) vfmaq_f64(c, a, b)
 #define vadd vaddq_f32
 #define vsub vsubq_f32
 #define vmul vmulq_f32

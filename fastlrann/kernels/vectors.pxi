@@ -34,6 +34,13 @@ cdef extern from "kernels/simd.h" nogil:
     # Add to each half of c the products of its two bytes in a (0 to 127) and in b (-127 to 127).
     vec add_byte_pairs(vec a, vec b, vec c)
 
+    ctypedef struct dvec:  # LANES / 2 doubles
+        pass
+    dvec dload(const double* source)
+    void dstore(double* target, dvec a)
+    dvec dsplat(double value)
+    dvec dmul_add(dvec a, dvec b, dvec c)
+
 
 cdef inline float total(vec a) noexcept nogil:
     cdef float lanes[LANES]
