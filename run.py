@@ -3,6 +3,7 @@
 python run.py grid [ARGS]      compare models; ARGS are those of `python -m fastlrann.grid`
 python run.py test [ARGS]      run the tests; ARGS go to pytest
 python run.py lint             run ruff, mypy and import-linter
+python run.py docs             rewrite docs/reference.md, and build the manual into build/site
 python run.py bench [ARGS]     run the benchmarks, and rewrite the figures in docs/performance.md
 python run.py baseline         save our own benchmarks' times on this machine
 python run.py compare          fail if any is now over 15% slower than that baseline
@@ -24,8 +25,9 @@ LINT_IMPORTS = ["-c", "from importlinter.cli import lint_imports_command as main
 # Each task: the extras that it needs, and the modules or the code that it runs.
 TASKS = {
     "grid": ("[report]", [["fastlrann.grid"]]),
-    "test": ("[test,lint]", [["pytest", "-n", "auto", "--maxprocesses=4"]]),
+    "test": ("[test,lint,docs]", [["pytest", "-n", "auto", "--maxprocesses=4"]]),
     "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], LINT_IMPORTS]),
+    "docs": ("[docs]", [["docs.make_reference"], ["mkdocs", "build"]]),
     "bench": ("[bench]", [["benchmarks.publish"]]),
     "baseline": ("[test]", [[*OURS, "--benchmark-save=baseline"]]),
     "compare": ("[test]", [[*OURS, "--benchmark-compare", "--benchmark-compare-fail=min:15%"]]),

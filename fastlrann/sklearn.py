@@ -28,6 +28,7 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     Parameters
     ----------
     n_components : int or "auto"
+        `p` of `fit_nmf`.
     item_order : list of AtLeast
         By column name or by position.
     sum_to_one, fixed, bounds, l1
@@ -40,8 +41,11 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
+        The item factors, transposed.
     model_ : fastlrann.NMF
+        The fitted model.
     n_iter_ : int
+        The number of iterations that the fit took.
 
     Examples
     --------

@@ -81,3 +81,15 @@ def test_synthetic_data_is_seeded_long_tailed_and_of_low_rank():
     train, test = data.split()
     popular = fl.Factorization(np.ones((600, 1)), train.to_csr().getnnz(axis=0)[:, None], train)
     assert fl.evaluate(fl.fit_bpr(train), test)["ndcg"] > 1.2 * fl.evaluate(popular, test)["ndcg"]
+
+
+def test_the_shop_is_seeded_and_has_tastes_repeats_and_launches():
+    orders, products = fl.datasets.shop(500)
+    assert orders.equals(fl.datasets.shop(500)[0])
+    assert not orders.equals(fl.datasets.shop(500, seed=1)[0])
+    assert set(orders["sku"]) <= set(products["sku"]) and set(orders["date"].dt.year) == {2024}
+    assert 0.1 < orders.duplicated(["customer", "sku"]).mean() < 0.5
+    assert 0.1 < (orders.groupby("sku")["date"].min() > "2024-06-01").mean() < 0.3
+    past, future = fl.Interactions.from_frame(orders).split(0.1, by="time")
+    near, popular = (fl.evaluate(fit(past), future) for fit in (fl.fit_neighbors, fl.fit_popular))
+    assert near["ndcg"] > 1.3 * popular["ndcg"]

@@ -56,8 +56,12 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
             name, help=summary, description=summary.capitalize() + ".", epilog=epilog
         )
         if name == command:
-            _function("arguments", name)(own)
+            add_options(name, own)
     return parser
+
+
+def add_options(command: str, parser: argparse.ArgumentParser) -> None:
+    _function("arguments", command)(parser)
 
 
 def runner(command: str) -> Callable[[argparse.Namespace], None]:

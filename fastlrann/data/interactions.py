@@ -240,6 +240,7 @@ class Interactions:
         at : date or number
             Instead of a size, the time at which the test data begins.
         seed : int
+            The same seed gives the same result.
 
         Examples
         --------
@@ -279,10 +280,12 @@ class Interactions:
         Parameters
         ----------
         n : int
+            The number of folds.
         by : {"random", "time"}
             "random" holds out each pair exactly once. "time" cuts the events into `n + 1` spans,
             and tests on each but the first, with all that came before it as the training data.
         seed : int
+            The same seed gives the same result.
 
         Examples
         --------

@@ -35,6 +35,7 @@ def movielens(name: str = "ml-latest-small") -> Interactions:
     Parameters
     ----------
     name : str
+        Which data set to load.
 
     Examples
     --------

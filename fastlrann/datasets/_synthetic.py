@@ -27,7 +27,9 @@ def synthetic(
     Parameters
     ----------
     users, items, interactions : int
+        The size of the data.
     seed : int
+        The same seed gives the same result.
 
     Examples
     --------

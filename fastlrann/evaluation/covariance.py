@@ -23,6 +23,7 @@ def covariance_correlations(
     Parameters
     ----------
     model : fitted model
+        Any model that has factors.
     data : Interactions, frame or matrix
         `liked()` for the implicit analysis, `binarize()` for the explicit one. Matched by id.
     seed : int

@@ -44,6 +44,7 @@ def evaluate(
     test : Interactions, frame or matrix
         Matched with the model by id. A value above 0 is a positive.
     k : int
+        The length of each list.
     metrics : names, optional
         By default precision, recall, hit, ndcg, map, mrr, coverage and novelty, all at `k`. On
         request auc, mean_rr and rmse. docs/metrics.md defines each.
@@ -57,6 +58,7 @@ def evaluate(
     seen : Interactions, frame or matrix
         The training data behind lists or a function.
     threads : int, optional
+        By default, all usable cores.
 
     Examples
     --------

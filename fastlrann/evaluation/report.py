@@ -18,6 +18,7 @@ class Report(Mapping[str, float]):
     per_user : DataFrame
         Each evaluated user's figures, indexed by id.
     k : int
+        The length of each list.
     unknown : int
         Test pairs left out because the model lacks their user or item.
     leaked : int

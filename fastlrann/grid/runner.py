@@ -57,9 +57,11 @@ def run_grid(
     data : name, file, Interactions, frame or matrix
         A name is "synthetic" or that of a MovieLens data set.
     preset : {"quick", "mf", "paper"}
+        A comparison from the study: a miniature, its factorizations alone, or all of it.
     config : TOML file, or a dict of the same form
         Instead of a preset. See docs/grid.md. With neither, every kind of model is compared.
     protocol : {"validation", "paper"}
+        Whether settings are selected on validation data, or on test data as in the study.
     items : frame or file, optional
         An item table, for every model.
     out : folder
@@ -70,6 +72,7 @@ def run_grid(
     scheduler : str
         The address of a Dask scheduler to run on.
     progress : bool
+        By default, a bar shows on a terminal or in a notebook.
     **reading
         The options of `fastlrann.read`, for a file.
 

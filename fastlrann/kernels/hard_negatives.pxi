@@ -2,8 +2,8 @@
 # matrix product with one sample in each lane. Adding Gumbel noise before taking the highest score
 # draws the negative from a softmax over the candidates.
 #
-# Candidates come in windows of consecutive slots, which the deals keep random. One read of the
-# filter then says which of a whole window a user knows.
+# Candidates come in windows that are adjacent in the shuffled item order, so one word of the bit
+# filter says which of a whole window a user knows.
 
 cdef enum:
     WINDOW = 32

@@ -35,7 +35,7 @@ cdef class Learner:
         cdef float[::1] steps = aligned_zeros(batch_size + CHUNK), discard = aligned_zeros(self.width)
         # Many samples share a hard negative. Were each to see the earlier ones' steps on it, their
         # users would pull each other along, and grow without end.
-        cdef float[::1] held = aligned_zeros(1 if hard is None else batch_size * self.width)
+        cdef float[::1] held = aligned_zeros(1 + (hard is not None) * batch_size * self.width)
         self.arrays = users, items, steps, discard, held
         for copy in range(2):
             self.copies[copy] = make_side(items[copy % len(items)])

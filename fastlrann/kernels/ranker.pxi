@@ -1,5 +1,5 @@
-# Ranks items for a batch of users while each tile of scores is hot: keeps the best k, and counts
-# the scores above and level with each target's. A rank is such a count, so nothing is sorted.
+# Ranks items for a batch of users while each tile of scores is in the cache. It keeps the best k, and
+# counts the scores above and level with each target's. A rank is such a count, so nothing is sorted.
 
 cdef struct Entry:
     float score

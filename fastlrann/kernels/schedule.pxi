@@ -1,7 +1,9 @@
 # An epoch as a grid of blocks that threads can train without sharing a row.
 #
-# Users are cut into G ranges. Items are dealt into slots, and the slots cut into G ranges. The
-# groups of the larger side stay with a thread, and so in its core's cache; in round r, staying
+# Users are cut into G ranges. Items are put in a random order, whose places are called slots, and
+# the slots are cut into G ranges. To draw a new such order is to `deal` the items.
+#
+# The groups of the larger side stay with a thread, and so in its core's cache; in round r, staying
 # group a is visited by the other side's group (a - r) % G. A block waits only for the two earlier
 # blocks that used its groups, so every row sees the same updates in the same order on any number
 # of threads.

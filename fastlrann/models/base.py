@@ -88,6 +88,7 @@ class Model(Core):
         users, items : id or ids
             One id on either side is paired with each on the other.
         threads : int, optional
+            By default, all usable cores.
 
         Examples
         --------
@@ -122,7 +123,9 @@ class Model(Core):
         Parameters
         ----------
         users : id or ids, optional
+            Whose lists to make. By default, everybody's.
         k : int
+            The length of each list.
         candidates, exclude : optional
             The items to choose from, and items to leave out: one list for everybody, or a list
             for each user as a dict, `Interactions`, a frame or a sparse matrix.
@@ -141,6 +144,7 @@ class Model(Core):
             Lowers each score in step with the logarithm of the item's popularity. 0.3 is mild, and
             1 is strong.
         threads : int, optional
+            By default, all usable cores.
 
         Examples
         --------
@@ -223,6 +227,7 @@ class Model(Core):
         Parameters
         ----------
         user, item : id
+            Who was offered the item, and the item.
 
         Examples
         --------
@@ -293,10 +298,13 @@ class Model(Core):
         Parameters
         ----------
         items : id or ids, optional
+            The items to find neighbours for. By default, all.
         k : int
+            The length of each list.
         candidates, exclude, unknown_items : optional
             As in `recommend`. A dict or a table has the asked items in the place of the users.
         threads : int, optional
+            By default, all usable cores.
 
         Examples
         --------
@@ -331,6 +339,7 @@ class Model(Core):
         items : frame or file, optional
             Rows to add to the item table. They replace the cells of items that it already has.
         threads : int, optional
+            By default, all usable cores.
 
         Examples
         --------
@@ -353,6 +362,7 @@ class Model(Core):
         Parameters
         ----------
         path : str or Path
+            The model's file.
 
         Examples
         --------

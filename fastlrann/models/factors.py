@@ -45,6 +45,7 @@ class FactorModel(Model):
     user_factors, item_factors, user_bias, item_bias : ndarray
         Read-only, in the order of `user_ids` and `item_ids`.
     p : int
+        The number of factors.
     """
 
     _dtypes: ClassVar[tuple[type, ...]] = (np.float32,)

@@ -86,7 +86,7 @@ def fit_links(liked: Pairs, ridge: Ridge, threads: int, only: np.ndarray | None 
     rows = _GramRows(liked, by_rank, threads)
     nearest = np.empty((len(targets), k), np.int32)
     weights = np.empty((len(targets), k), np.float32)
-    triangles = np.empty((at_once, triangle), np.float32)
+    triangles = np.zeros((at_once, triangle), np.float32)
 
     def find(part: slice) -> None:
         rows.kernel.nearest(targets[part], nearest[part], weights[part], *rows.scratch())

@@ -15,6 +15,7 @@ def load(path: PathLike, *, mmap: bool = False) -> Model:
     Parameters
     ----------
     path : str or Path
+        The model's file.
     mmap : bool
         Map the file's arrays instead of copying them, so that the processes of one machine share
         them. While they run, replace the file only by `save` or a rename.

@@ -110,6 +110,7 @@ def fit_neighbors(
     data : Interactions, long frame, sparse matrix or 2-D array
         Users as rows. A value above 0 is a positive.
     neighbors : int
+        How many other items each item is predicted from.
     l2 : float, optional
         The ridge. By default it is 45, and more where items outnumber users.
     items : frame or file, optional

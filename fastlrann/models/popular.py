@@ -87,6 +87,7 @@ def fit_popular(
     items : frame or file, optional
         An item table, which the model keeps for titles and rules.
     threads : int, optional
+        By default, all usable cores.
 
     Examples
     --------

@@ -205,7 +205,7 @@ class SumScorer(SparseScorer):
 
 
 class MixedScorer(Scorer):
-    """Dot products plus sparse scores, which the ranker adds while each tile is hot."""
+    """Dot products plus sparse scores, which the ranker adds while a tile is in the cache."""
 
     def __init__(self, dense: DotScorer, sparse: SparseScorer) -> None:
         self._dense, self._sparse, self.items = dense, sparse, dense.items

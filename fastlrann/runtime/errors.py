@@ -12,7 +12,7 @@ class UnknownIdError(KeyError, ValueError):
 
 
 class DivergenceError(FloatingPointError, ValueError):
-    """Training overflowed."""
+    """A fit's numbers overflowed. A lower `lr` is the usual cure."""
 
 
 class NotFiniteError(ValueError):

@@ -47,7 +47,9 @@ def tune(
     Parameters
     ----------
     fit : one of the `fit_*` functions
+        The kind of model to tune.
     data : what `fit` takes
+        The training data.
     validation : held-out data, optional
         By default, it is a tenth of `data`: the latest where there are times, and otherwise a
         random one.

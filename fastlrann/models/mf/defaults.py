@@ -47,7 +47,7 @@ def _hard_settings(
 
 
 def shuffles(recipe: Recipe, epoch: int) -> bool:
-    """Whether the epoch takes a new order. SGD then deals the items too, to vary the negatives."""
+    """Whether the epoch takes a new order. SGD shuffles the items too, to vary the negatives."""
     # A hard negative competes with the items next to it in the order, so those must change.
     if recipe.method.dense_adam or recipe.hard:
         return True

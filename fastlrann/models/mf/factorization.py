@@ -38,6 +38,7 @@ class Factorization(FactorModel):
         The training data. Its ids label the rows, and its pairs are left out of recommendations.
         Without it the ids are the row numbers.
     user_bias, item_bias : 1-D arrays, optional
+        By default, zeros.
 
     Examples
     --------

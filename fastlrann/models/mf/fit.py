@@ -102,9 +102,11 @@ def fit_bpr(
         that are not checked against the positives, and `l2` as Adam's weight decay on all
         parameters. It runs on one thread. Other arguments override either recipe.
     epochs : int
+        The number of passes over the data.
     lr : float
         The first epoch's learning rate, which falls linearly to 0. Constant in the paper's recipe.
     l2 : float
+        The strength of the penalty on large factors. It is the first setting to tune.
     negatives : int
         j is one of this many uniform candidates that the user lacks, drawn from the softmax of
         their scores over 0.3 / sqrt(c), so mostly the highest. 1 is plain BPR.

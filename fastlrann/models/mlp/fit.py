@@ -106,6 +106,7 @@ def fit_mlp(
     layers : int or list of int
         A number of hidden layers as wide as the input, or their widths.
     activation : {"relu", "elu", "tanh", "sigmoid"}
+        The function that follows each hidden layer.
     init : fitted model
         Start from its factors, matched by id, and from its layers if it is a network of the same
         shape. It is not changed.

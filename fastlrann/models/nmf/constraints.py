@@ -16,7 +16,9 @@ class AtLeast:
     Parameters
     ----------
     a, b : id
+        The larger side of the constraint, and the smaller.
     ratio : float
+        How many times as large the larger side must be.
 
     Examples
     --------
@@ -46,7 +48,9 @@ def descending(ids: Iterable[int | str], ratio: float = 1.0) -> list[AtLeast]:
     Parameters
     ----------
     ids : list of ids
+        The items or the users, in order.
     ratio : float
+        How many times as large the larger side must be.
 
     Examples
     --------
@@ -62,7 +66,9 @@ def ascending(ids: Iterable[int | str], ratio: float = 1.0) -> list[AtLeast]:
     Parameters
     ----------
     ids : list of ids
+        The items or the users, in order.
     ratio : float
+        How many times as large the larger side must be.
 
     Examples
     --------

@@ -114,6 +114,7 @@ def fit_nmf(
     absent : {"missing", "zero"}
         What a cell that is not stored means. A sparse matrix must say.
     init : {"nndsvd", "random"} or fitted model
+        Where the factors start: at a non-negative form of the SVD, at random, or at a model's.
     l2 : float
         By default 0 for a complete matrix. With missing cells, the default pulls the factors
         towards those that predict the mean cell, with a strength chosen on held-out cells.

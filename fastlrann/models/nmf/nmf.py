@@ -143,6 +143,7 @@ class NMF(FactorModel):
         absent : {"missing", "zero"}, optional
             By default, as in the fit.
         threads : int, optional
+            By default, all usable cores.
 
         Examples
         --------
