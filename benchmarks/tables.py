@@ -199,6 +199,15 @@ def networks(results):
     return table(["Inputs, layers, activation", *header], rows.values())
 
 
+def limits(results):
+    rows = []
+    for name, entries in grouped(of_table(results, "limits"), "contest").items():
+        rates = [(entry["work"] / entry["time"], entry) for entry in entries]
+        cells = [f"{rate / 1e9:.0f} {r['unit']}, **{rate / r['limit']:.0%}**" for rate, r in rates]
+        rows.append([name, *cells])
+    return table(["One thread", *(BUILDS[build] for build in grouped(results, "build"))], rows)
+
+
 def scale(results):
     rows = [
         [
@@ -289,7 +298,7 @@ def tenfold(results):
 
 
 # These compare the builds, and the rest show the best one.
-BY_BUILD = speed, networks
+BY_BUILD = speed, networks, limits
 OF_BEST_BUILD = (
     *(classics, record, tuning, baskets, new_items, daily, reading, defaults),
     *(scale, growth, threads, seeds, calls, starts, tenfold),

@@ -45,8 +45,6 @@ def test_plain_bpr(timed, data, p):
 
 @cache
 def probe(data, p, peer):
-    if data == "Gowalla" and peer == "lightfm" and p != 16:
-        return probe(data, 16, peer)  # a lower bound on its time, and already out of the race
     fit = getattr(peers_on(data), peer)
     return better_threads(lambda threads: fit(threads, p, 2 if data == "Gowalla" else 10))
 
@@ -56,9 +54,9 @@ def probe(data, p, peer):
 @pytest.mark.parametrize("peer", ["implicit", "cornac", "lightfm"])
 def test_plain_bpr_peer(timed, data, p, peer):
     contest, epochs = plain_contest(data, p)
-    time, threads = probe(data, p, peer)
-    if peer == "lightfm" and time > 1.5 * probe(data, p, "implicit")[0]:
-        pytest.skip("far behind the other peers in a short probe")
+    if peer == "lightfm" and probe(data, 16, peer)[0] > 1.5 * probe(data, 16, "implicit")[0]:
+        pytest.skip("far behind the other peers in a short probe, and more so at a larger p")
+    threads = probe(data, p, peer)[1]
     call = partial(getattr(peers_on(data), peer), threads, p, epochs, **tuned_bpr(data, peer))
     test = SPLITS[data]()[1]
     timed(

@@ -1,18 +1,23 @@
 import doctest
+import gzip
 import inspect
 import os
 import re
 import shlex
+import subprocess
+import sys
+from itertools import product
 from pathlib import Path
 
+import make_reference
 import numpy as np
 import pandas as pd
 import pytest
+import real_data
 
 import fastlrann as fl
+from fastlrann.cli import main
 from fastlrann.cli.parser import build_parser
-from fastlrann.grid import run_grid
-from fastlrann.sklearn import OrderedNMF
 
 ROOT = Path(__file__).parent.parent
 every_page = pytest.mark.parametrize(
@@ -24,18 +29,61 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("python -m fastlrann.", "fastlrann ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fastlrann ")]
+
+
+def write_the_files_that_commands_name():
+    orders, products = fl.datasets.shop(200)
+    past, later = orders[:-300], orders[-300:]
+    table = pd.DataFrame(
+        np.random.default_rng(0).random((20, 4)), columns=["red", "green", "b", "c"]
+    )
+    new = products[:1].assign(sku="P999")
+    files = {"orders": past, "today": later, "later": later, "products": products}
+    for name, frame in (files | {"new-products": new, "table": table}).items():
+        frame.to_csv(f"{name}.csv", index=False)
+
+
 @every_page
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for config in blocks(page, "toml"):
-        Path("grid.toml").write_text(config)
+    for config, name in product(blocks(page, "toml"), ["grid.toml", "known.toml"]):
+        Path(name).write_text(config)
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
-    for line in (
-        "".join(blocks(page, "sh")).replace("python -m fastlrann.", "fastlrann ").splitlines()
-    ):
-        if line.startswith("fastlrann "):
-            words = shlex.split(line, comments=True)[1:]
-            build_parser(words[0]).parse_args(words)
+    if commands(page):
+        write_the_files_that_commands_name()
+    for words in commands(page):
+        if words[0] == "grid":  # these take minutes or need a cluster, and have tests of their own
+            build_parser("grid").parse_args(words)
+        else:
+            assert main(words) == 0, words
+
+
+def test_the_tutorial_works_on_online_retail(tmp_path, monkeypatch, capsys):
+    source = real_data.path_of("online-retail/orders.csv.gz")
+    (tmp_path / "online-retail.csv").write_bytes(gzip.decompress(source.read_bytes()))
+    monkeypatch.chdir(tmp_path)
+    [example] = blocks(ROOT / "docs/tutorial.md", 'python title="online-retail.csv"')
+    exec(example, {"fl": fl})
+    shown = capsys.readouterr().out
+    assert float(shown.split()[0]) > 0.3 and shown.count("REGENCY") >= 2
+
+
+def test_the_reference_is_current_and_whole():
+    assert make_reference.PAGE.read_text("utf-8") == make_reference.page(), (
+        "run: python run.py docs"
+    )
+    datasets = {f"datasets.{name}" for name in fl.datasets.__all__ if name.islower()}
+    assert set(make_reference.public_names()) > {*fl.__all__, *datasets} - {"datasets"}
+    assert not re.findall(r"(?m)^- `[^`]*`(?: \([^)]*\))?$|.*\| None \|$", make_reference.page())
+
+
+def test_the_site_builds_with_no_warning(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    assert (tmp_path / "tutorial/index.html").exists()
 
 
 @every_page
@@ -44,17 +92,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def public_names():
-    for name in fl.__all__:
-        yield name, getattr(fl, name)
-    yield from (("run_grid", run_grid), ("OrderedNMF", OrderedNMF))
-    yield from (("synthetic", fl.datasets.synthetic), ("movielens", fl.datasets.movielens))
-
-
-@pytest.mark.parametrize(("name", "thing"), public_names())
-def test_the_examples_in_the_docstrings_run(name, thing, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", make_reference.public_names())
+def test_the_examples_in_the_docstrings_run(name, tmp_path, monkeypatch):
+    thing = make_reference.named(name)
     monkeypatch.chdir(tmp_path)
-    names = {"fl": fl, "np": np, "pd": pd, "Path": Path, name: thing}
+    names = {"fl": fl, "np": np, "pd": pd, "Path": Path, thing.__name__: thing}
     tests = doctest.DocTestFinder().find(thing, name, globs=names)
     assert not any(doctest.DocTestRunner().run(test).failed for test in tests)
     if inspect.isfunction(thing):

@@ -109,6 +109,8 @@ def test_screened_lists_and_ranks_are_exact(variant, p, scale, spread):
         rng.normal(size=(20, p)),
         rng.normal(size=p) + spread * rng.normal(size=(count, p)),
     )
+    columns = 4.0 ** rng.integers(-3, 4, p)  # which the rounding evens out again
+    users, items = users / columns, items * columns
     items[-40:] = items[:40]
     bias = rng.normal(0, spread * scale, count) * (np.arange(count) % (count - 40) >= 40)
     biases = {"user_bias": rng.normal(0, 99 * scale, 20), "item_bias": bias}

@@ -12,6 +12,7 @@ from zoo import FITS, assert_same_model, pairs, python
 
 import fastlrann as fl
 from fastlrann.io.files import atomic_write
+from fastlrann.models.kinds import KINDS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STORED = ["factorization", "network", "nmf"]
@@ -42,6 +43,36 @@ def test_format_version_1_opens(kind):
     np.testing.assert_allclose(top.scores, expected["score"], atol=1e-5)
     assert len(model.history) == 3 and model.settings["p"] == 2
     assert len(model.fold_in(pairs(("new", 10))).recommend("new")) == 3
+
+
+@pytest.mark.parametrize("kind", ["als", "neighbors", "popular", "blend"])
+def test_the_kinds_of_release_0_3_open_whole(kind, tmp_path):
+    model = fl.load(path := FIXTURES / f"{kind}-v1.model")
+    expected = pd.read_csv(FIXTURES / "shop-models-v1.csv").query("kind == @kind")
+    top = model.recommend([1, 2, 3], k=3).to_frame()
+    assert (
+        top[["user", "item", "title"]].values.tolist()
+        == expected[["user", "item", "title"]].values.tolist()
+    )
+    np.testing.assert_allclose(top["score"], expected["score"], rtol=1e-4)
+    assert model.fold_in(pairs((99, "P289"))).recommend(99, k=1).users.tolist() == [99]
+    model.save(tmp_path / "again")
+    with np.load(path) as stored, np.load(tmp_path / "again") as again:
+        assert stored.files == again.files
+        for name in set(stored.files) - {"table.cells"}:  # whose bytes are Arrow's own affair
+            np.testing.assert_array_equal(again[name], stored[name], strict=True)
+    pd.testing.assert_frame_equal(
+        model.items,
+        fl.datasets.shop(1)[1].set_index("sku").loc[model.items.index],
+        check_names=False,
+        check_dtype=False,
+        check_index_type=False,
+    )
+
+
+def test_every_kind_of_model_has_a_stored_fixture():
+    stored = {fl.load(path).kind for path in FIXTURES.glob("*.model")}
+    assert stored == {kind.model.kind for kind in KINDS.values()}
 
 
 def test_a_failed_save_leaves_the_old_file(ratings, tmp_path, monkeypatch):

@@ -135,12 +135,15 @@ cdef class Products:
         self.item_rows, self.item_bias, self.item = items, item_bias, factors_of(items, item_bias)
         self.items, self.panels, self.sketch = items.shape[0], None, None
 
-    def pack(self, bint sketch):
-        """Callers hold a lock: packing twice would free an array that a thread is reading."""
+    def pack(self, const double[::1] balance):
+        """With a `balance`, make a sketch too.
+
+        Callers hold a lock: packing twice would free an array that a thread is reading.
+        """
         if self.panels is None:
             self.panels = pack_items(self.item_rows, self.item_bias)
-        if sketch and self.sketch is None and self.item.p <= SKETCH_P:
-            self.sketch = Sketch(self.item_rows, self.item_bias)
+        if balance is not None and self.sketch is None and self.item.p <= SKETCH_P:
+            self.sketch = Sketch(self.item_rows, self.item_bias, balance)
 
     def score(self, const float[:, ::1] factors, const float[::1] bias, const int32_t[::1] users,
               const int32_t[::1] items):

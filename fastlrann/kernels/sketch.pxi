@@ -5,7 +5,9 @@
 #
 # Each row is a `unit` times whole numbers, plus an error. The whole numbers are short enough for
 # every product to fit in 16 bits. With a and q for the two rows' numbers, and d and e for their
-# errors, (a + d) . (q + e) is at most a . q + |d| |q| + |a + d| |e|.
+# errors, (a + d) . (q + e) is at most a . q + |d| |q| + |a + d| |e|. That is tightest where a column is
+# as large in both, so each column of the items is first multiplied by a power of two, its `balance`,
+# and that of the users divided by it.
 
 cdef enum:
     SKETCH_P = 1024    # beyond it, the bounds are too loose to help
@@ -29,18 +31,19 @@ cdef struct Rounding:
     double error  # its length, in units
 
 
-cdef Rounding round_row(const float* row, Py_ssize_t p, int most, int32_t* numbers) noexcept nogil:
+cdef Rounding round_row(const float* row, const double* scales, Py_ssize_t p, int most,
+                        int32_t* numbers) noexcept nogil:
     """Write whole numbers of at most `most`, and then a zero."""
-    cdef double squares = 0, error = 0, steps, per_unit
-    cdef float largest = 0, unit
+    cdef double squares = 0, largest = 0, error = 0, steps, per_unit
+    cdef float unit
     cdef Py_ssize_t k
     for k in range(p):
-        squares += <double>row[k] * row[k]
-        largest = max(largest, fabsf(row[k]))
+        steps = row[k] * scales[k]
+        squares, largest = squares + steps * steps, max(largest, fabs(steps))
     unit = max(sqrt(squares) / (LONGEST - 0.51 * sqrt(p)), largest / most, 1e-30)
     per_unit = 1.0 / unit
     for k in range(p):
-        steps = row[k] * per_unit
+        steps = row[k] * scales[k] * per_unit
         numbers[k] = <int32_t>(steps + 256.5) - 256
         error += (steps - numbers[k]) * (steps - numbers[k])
     numbers[p] = 0
@@ -55,20 +58,21 @@ cdef class Sketch:
     """
 
     cdef float[:, :, ::1] slabs
+    cdef double[::1] user_scales
     cdef Py_ssize_t pairs
     cdef double error  # the largest of any item
 
-    def __init__(self, const float[:, ::1] factors, const float[::1] bias):
+    def __init__(self, const float[:, ::1] factors, const float[::1] bias, const double[::1] balance):
         cdef Py_ssize_t item, pair, vector, lane, count = factors.shape[0], p = factors.shape[1]
         cdef int32_t numbers[SKETCH_P + 1]
         cdef uint16_t* codes
         cdef Rounding rounding
-        self.pairs = (p + 1) // 2
+        self.pairs, self.user_scales = (p + 1) // 2, 1 / np.asarray(balance)
         self.slabs = aligned_zeros(((count + SLAB - 1) // SLAB, 2 * HEAD + 2 * self.pairs, LANES))
         with nogil:
             for item in range(count):
                 vector, lane = item % SLAB // LANES, item % LANES
-                rounding = round_row(&factors[item, 0], p, ITEM_OFFSET - 1, numbers)
+                rounding = round_row(&factors[item, 0], &balance[0], p, ITEM_OFFSET - 1, numbers)
                 self.error = max(self.error, rounding.error)
                 self.slabs[item // SLAB, vector, lane] = raised(bias[item], p)
                 self.slabs[item // SLAB, HEAD + vector, lane] = rounding.unit
@@ -133,6 +137,7 @@ cdef class Screen:
     cdef Factors user
     cdef const int32_t* users
     cdef uint32_t[:, ::1] probes
+    cdef Py_ssize_t failures, rest  # tiles given up in a row, and how many more not to try
 
     def __init__(self, Products products, const float[:, ::1] factors, const float[::1] bias,
                  const int32_t[::1] users):
@@ -145,7 +150,8 @@ cdef class Screen:
         self.products, self.user, self.users = products, factors_of(factors, bias), &users[0]
         self.probes = np.empty((users.shape[0], 4 + pairs), np.uint32)
         for n in range(users.shape[0]):
-            own, total = round_row(&factors[users[n], 0], p, 127, numbers), 0
+            own = round_row(&factors[users[n], 0], &products.sketch.user_scales[0], p, 127, numbers)
+            total = 0
             for pair in range(pairs):
                 total += numbers[2 * pair] + numbers[2 * pair + 1]
                 self.probes[n, 4 + pair] = 0x10001U * (
@@ -168,6 +174,9 @@ cdef class Screen:
         cdef Py_ssize_t u, at, n, count = 0
         cdef uint64_t bits
         cdef uint32_t slabs
+        if self.rest:
+            self.rest -= 1
+            return False
         for u in range(tile.band):  # a score that ties with the bar must be exact too
             tile.bars[u] -= 2.4e-7 * fabsf(tile.bars[u]) + 1e-30
         self.bound_tile(tile)
@@ -185,7 +194,9 @@ cdef class Screen:
                         prefetch_row(item.rows + items[count] * item.p, item.p)
                         owners[count], count = u, count + 1
                 if count > MOST_HOPEFUL + 16 * tile.band:
+                    self.rest, self.failures = min(self.failures, 15), self.failures + 1
                     return False
+        self.failures = 0
         if count:
             score_listed(self.user, item, users, items, count, exact)
         for n in range(count):

@@ -86,7 +86,7 @@ class FactorModel(Model):
 
     @cached_property
     def _packed(self) -> PackedItems:
-        return PackedItems(self.item_factors, self.item_bias)
+        return PackedItems(self.item_factors, self.item_bias, self.user_factors)
 
     def scorer_of(self, users: np.ndarray) -> Scorer:
         """The scores of users with these factors, and no bias."""

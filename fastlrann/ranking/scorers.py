@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -58,8 +59,9 @@ class Targets:
 class PackedItems:
     """The items' side of a factorization, which any number of scorers and threads may share."""
 
-    def __init__(self, factors: np.ndarray, bias: np.ndarray) -> None:
-        self.factors, self.bias = as_float32(factors), as_float32(bias)
+    def __init__(self, factors: np.ndarray, bias: np.ndarray, typical: np.ndarray) -> None:
+        """`typical` has some rows of users. They affect only the speed."""
+        self.factors, self.bias, self.typical = as_float32(factors), as_float32(bias), typical
         self.products = kernels.Products(self.factors, self.bias)
         self._packing, self._calls, self._users = threading.Lock(), 0, 0
 
@@ -68,8 +70,19 @@ class PackedItems:
             # A sketch of the items repays its making once users keep coming.
             self._calls, self._users = self._calls + (users > 0), self._users + users
             count, p = self.factors.shape
-            self.products.pack((self._calls > 4 or self._users > 256) and count > 2048 and p > 8)
+            repays = (self._calls > 4 or self._users > 256) and count > 2048 and p > 8
+            self.products.pack(self._balance if repays else None)
         return self.products
+
+    @cached_property
+    def _balance(self) -> np.ndarray:
+        """The powers of two that make each column about as large for the items as for users."""
+        users, items = (
+            np.log2(np.abs(some_rows(side)).mean(axis=0, dtype=float) + 1e-30)
+            for side in (self.typical, self.factors)
+        )
+        shifts = (users - items) / 2
+        return np.exp2(np.round(shifts - np.median(shifts)).clip(-4, 4))
 
 
 class DotScorer(Scorer):
@@ -83,7 +96,7 @@ class DotScorer(Scorer):
     def of(
         cls, users: np.ndarray, user_bias: np.ndarray, items: np.ndarray, item_bias: np.ndarray
     ) -> "DotScorer":
-        return cls(users, user_bias, PackedItems(items, item_bias))
+        return cls(users, user_bias, PackedItems(items, item_bias, users))
 
     def side(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Factors and biases, and the row of each of these users in them."""
@@ -97,7 +110,7 @@ class DotScorer(Scorer):
 
     def restricted(self, subset: np.ndarray) -> Self:
         narrow, packed = copy(self), self.packed
-        narrow.packed = PackedItems(packed.factors[subset], packed.bias[subset])
+        narrow.packed = PackedItems(packed.factors[subset], packed.bias[subset], packed.typical)
         narrow.items = len(subset)
         return narrow
 
@@ -123,6 +136,10 @@ class DotScorer(Scorer):
 def whole_bands(users: int) -> int:
     """About this many users, in whole bands of those whom the kernel scores together."""
     return kernels.USERS_AT_ONCE * max(1, users // kernels.USERS_AT_ONCE)
+
+
+def some_rows(table: np.ndarray) -> np.ndarray:
+    return table[:: 1 + len(table) // 500]
 
 
 def as_float32(array: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Hold BLAS to one thread while ours run."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,8 +10,8 @@ from threadpoolctl import ThreadpoolController
 
 
 @cache
-def _blas(with_scipy: bool) -> ThreadpoolController:
-    """SciPy brings its own BLAS, so the search is repeated once that is loaded."""
+def _blas() -> ThreadpoolController:
+    """We call only NumPy's BLAS, which is loaded by now."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -33,7 +32,7 @@ def serial_blas() -> Iterator[None]:
     The setting is process-wide, so overlapping calls restore it only when the last one ends.
     """
     with _blas_lock:
-        hold = _Hold(_blas("scipy.linalg" in sys.modules).limit(limits=1).restore_original_limits)
+        hold = _Hold(_blas().limit(limits=1).restore_original_limits)
         _blas_holds.append(hold)
     try:
         yield

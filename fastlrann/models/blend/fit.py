@@ -177,8 +177,9 @@ class _Fitting:
         settings = self.stored | {"bpr": bpr}
         arrays |= self._learn(seen, list(LEARNERS), settings, 0.4 * self.left, "validation")
         profiles = Profiles(seen.positives, arrays).take(users)
-        own = {name: array for name, array in arrays.items() if name not in profiles.arrays}
-        catalogue = Catalogue(seen.popularity, usual_count(seen.popularity), own)
+        catalogue = Catalogue(
+            seen.popularity, usual_count(seen.popularity), arrays | profiles.arrays
+        )
         hidden = seen.nothing.take(users) if self.repeats else profiles.liked
         return Trial(catalogue, profiles, hidden, cut.targets.take(users), self.threads)
 

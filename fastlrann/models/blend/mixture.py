@@ -15,10 +15,18 @@ from fastlrann.models.blend.terms import (
     Profiles,
     Weights,
 )
-from fastlrann.ranking.scorers import DotScorer, MixedScorer, PackedItems, Scorer, SparseScorer
+from fastlrann.ranking.scorers import (
+    DotScorer,
+    MixedScorer,
+    PackedItems,
+    Scorer,
+    SparseScorer,
+    some_rows,
+)
 from fastlrann.runtime.dispatch import kernels
 
 _LAST_PLACE = -1e6  # the score of an item that nothing is known of
+_USUAL_TRAITS = 0.3, 0.0  # the sizes of the last two columns of a user's row
 # No cold item has events to learn from, so their terms have fixed weights.
 _COLD_FACTORS, _COLD_LINKS = 5.0, ((2.0, 0, 0), (1.0, 0, 0))
 
@@ -52,18 +60,14 @@ class Mixture:
         self.catalogue, self.weights, self._cold_offset = catalogue, weights, cold_offset
         self._cold = catalogue.cold & (cold_offset is not None)
         self._repeats = np.array([weights.get(term, NO_WEIGHT) for term in SIGNALS["repeats"]], "f")
-        own = {
-            "neighbors": catalogue.links,
-            "recent": catalogue.links,
-            "content": catalogue.content_links(cold=False),
-        }
-        self.link_terms = [
-            LinkTerms(links, table, signal == "recent", catalogue.tilts)
-            for signal, links in own.items()
-            if (
-                table := np.array([weights.get(t, NO_WEIGHT) for t in SIGNALS[signal][-2:]], "f")
-            ).any()
-        ]
+        self.link_terms = []
+        for signal in ("neighbors", "recent", "content"):
+            table = np.array([weights.get(term, NO_WEIGHT) for term in SIGNALS[signal][-2:]], "f")
+            if table.any():
+                links = (
+                    catalogue.content_links(cold=False) if signal == "content" else catalogue.links
+                )
+                self.link_terms.append(LinkTerms(links, table, signal == "recent", catalogue.tilts))
         if self._cold.any():
             links, table = catalogue.content_links(cold=True), np.array(_COLD_LINKS, "f")
             self.link_terms.append(LinkTerms(links, table, False, catalogue.tilts))
@@ -101,7 +105,9 @@ class Mixture:
         # The weights were learnt from users with a history. Anyone else gets what is popular.
         popular = np.log1p(catalogue.for_strangers(self.weights)) - self._cold
         rows[:, -1] = (popular - bias) * (warm | self._cold)
-        return PackedItems(rows, bias)
+        users = [some_rows(catalogue.arrays[f"{side}.users"]) for side in self.blocks]
+        traits = np.tile(_USUAL_TRAITS, (len(users[0]) if users else 1, 1))
+        return PackedItems(rows, bias, np.hstack([*users, traits]))
 
     def user_rows(self, profiles: Profiles, users: np.ndarray) -> np.ndarray:
         blocks = [profiles.arrays[f"{side}.users"].take(users, axis=0) for side in self.blocks]
