@@ -182,6 +182,8 @@ def shop(size):
 def test_call(timed, data, name):
     slow = data != "small" and name.startswith(("fit", "tune", "run_grid", "fastlrann"))
     rounds = 1 if slow or name.startswith("fastlrann") else 2 if data == "tenfold" else 3
+    if name.endswith(("one user", "one basket")):  # whose first calls arrange the items
+        rounds = 50
     timed(name, data, CALLS[name](shop(data)), rounds=rounds, table="calls")
 
 
