@@ -12,13 +12,14 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections]
+extra_css: [wide.css]
 markdown_extensions:
   - def_list
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true}
 nav:
-  - index.md
+  - Home: index.md
   - Tutorial: tutorial.md
   - Guide:
       - data.md
