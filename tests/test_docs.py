@@ -36,12 +36,12 @@ def commands(page):
 
 def write_the_files_that_commands_name():
     orders, products = fl.datasets.shop(200)
-    past, later = orders[:-300], orders[-300:]
+    past, today, later = orders[:-400], orders[-400:-300], orders[-300:]
     table = pd.DataFrame(
         np.random.default_rng(0).random((20, 4)), columns=["red", "green", "b", "c"]
     )
     new = products[:1].assign(sku="P999")
-    files = {"orders": past, "today": later, "later": later, "products": products}
+    files = {"orders": past, "today": today, "later": later, "products": products}
     for name, frame in (files | {"new-products": new, "table": table}).items():
         frame.to_csv(f"{name}.csv", index=False)
 
