@@ -134,7 +134,7 @@ def test_rounding_hides_no_item(variant, rounded):
     """The best item wins by a factor that one of the two sides rounds away."""
     users, items = np.zeros((9, 10)), np.zeros((3000, 10))
     users[:, :2], items[-1, [0, 2]] = (
-        ([1e-3, 1], [63, 0]) if rounded == "user" else ([63, 0], [1e-3, 1])
+        ([1e-3, 1], [63, 0]) if rounded == "user" else ([3150, 0], [2e-5, 1])
     )
     model = fl.Factorization(users, items, item_bias=np.r_[0.06, np.zeros(2999)])
     assert {model.recommend(user, k=1).items[0] for user in range(9)} == {2999}

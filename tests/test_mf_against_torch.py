@@ -157,7 +157,7 @@ def test_batches_of_one_are_torchs_own_sgd(tape, ratings, loss):
 
 
 @pytest.mark.parametrize("negatives", [1, 2, 16])
-@pytest.mark.parametrize("shape", [(3000, 4, 6000), (4, 3000, 6000), (3000, 4000, 80_000)])
+@pytest.mark.parametrize("shape", [(3000, 4, 6000), (4, 3000, 6000), (15_000, 20_000, 400_000)])
 def test_rows_that_a_batch_repeats_do_not_run_away(shape, negatives):
     model = fl.fit_bpr(fl.datasets.synthetic(*shape), 64, epochs=10, negatives=negatives)
     assert max(np.abs(model.user_factors).max(), np.abs(model.item_factors).max()) < 5
