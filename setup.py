@@ -49,13 +49,13 @@ setup(
         extensions,
         build_dir="build/checked" if CHECKED else "build/cython",
         compiler_directives={
-            "language_level": 3,
             "boundscheck": CHECKED,
             "initializedcheck": CHECKED,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build_ext": {"parallel": os.process_cpu_count()}},
 )

@@ -7,6 +7,7 @@ import pytest
 import real_data
 from sklearn.metrics import roc_auc_score
 from torch_models import TorchMF, train_as_the_paper
+from zoo import hinge, logistic
 
 import fastlrann as fl
 from benchmarks import OURS
@@ -66,6 +67,20 @@ def test_plain_bpr_peer(timed, data, p, peer):
         rounds=1 if data == "Gowalla" else 3,
         quality=lambda wrap: ndcg(wrap(), test),
     )
+
+
+@pytest.mark.parametrize("data", ["ml-latest-small", "Gowalla"])
+@pytest.mark.parametrize("kind", ["plain BPR", "default BPR", "BCE"])
+@pytest.mark.parametrize("loss", [hinge, logistic])
+@pytest.mark.parametrize("side", [OURS, "the built-in loss"])
+def test_own_loss(timed, data, kind, loss, side):
+    train, test = SPLITS[data]()
+    options = {"epochs": 10} | ({"loss": loss} if side == OURS else {})
+    options |= {"plain BPR": {"negatives": 1}, "BCE": {"negatives": 8}}.get(kind, {})
+    call = partial(fl.fit_bce if kind == "BCE" else fl.fit_bpr, train, **options)
+    contest = f"A {loss.__name__} loss of your own, {kind}, {data}"
+    quality = partial(ndcg, test=test)
+    timed(contest, side, call, quality=quality, metric="NDCG@10", target=0.77)
 
 
 @pytest.mark.parametrize("threads", [2, 1])

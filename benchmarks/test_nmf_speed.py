@@ -157,7 +157,7 @@ def test_a_large_graph(timed, side):
     ends = np.unique(np.sort(rng.integers(10_000, size=(21_000, 2))), axis=0)
     upper, lower = rng.permutation(ends[ends[:, 0] != ends[:, 1]])[:20_000].T
     ratios = rng.uniform(0.5, 2, len(upper))
-    order = list(map(fl.AtLeast, upper, lower, ratios)) if side == OURS else None
+    order = list(map(fl.AtLeast, upper, lower, ratios, strict=False)) if side == OURS else None
     fit = partial(fl.fit_nmf, data, 16, l2=5, item_order=order)
     fit(epochs=1)
     model = timed(

@@ -4,6 +4,7 @@ import argparse
 import inspect
 import re
 import textwrap
+from annotationlib import Format
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
@@ -52,7 +53,7 @@ def named(name: str) -> object:
 
 def signature(name: str, thing: object) -> str:
     """Without the types, which the text gives in plain words."""
-    own = inspect.signature(getattr(thing, "__func__", thing))
+    own = inspect.signature(getattr(thing, "__func__", thing), annotation_format=Format.STRING)
     parameters = [
         each.replace(annotation=each.empty)
         for each in own.parameters.values()

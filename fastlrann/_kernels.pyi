@@ -4,6 +4,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 ENTRY: np.dtype[np.void]
 USERS_AT_ONCE: int
+LOSS_CHUNK: int
+TABLE_MARGINS: ndarray
 NETWORK_UNITS: int
 NETWORK_COLUMNS: int
 ACTIVATION_CODES: dict[str, int]
@@ -96,8 +98,10 @@ class Learner:
         users: tuple[object, ...],
         items: list[tuple[object, ...]],
         batch_size: int,
-        objective: dict[str, float],
+        terms: dict[str, float],
         hard: HardNegatives | None,
+        loss_address: int,
+        loss_table: ndarray | None,
     ) -> None: ...
     def run(self, budget: int) -> bool: ...
 

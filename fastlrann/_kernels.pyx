@@ -2,7 +2,7 @@
 
 cimport cython
 from cython cimport floating
-from libc.math cimport INFINITY, copysignf, exp, fabs, fabsf, log2, nextafter, pow, sqrt, sqrtf
+from libc.math cimport INFINITY, NAN, copysignf, exp, fabs, fabsf, log2, nextafter, pow, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
@@ -21,6 +21,7 @@ include "kernels/random.pxi"
 include "kernels/schedule.pxi"
 include "kernels/sampler.pxi"
 include "kernels/adam.pxi"
+include "kernels/losses.pxi"
 include "kernels/gradients.pxi"
 include "kernels/hard_negatives.pxi"
 include "kernels/learner.pxi"

@@ -1,7 +1,7 @@
 """Constrained NMF as a scikit-learn transformer."""
 
 from collections.abc import Mapping
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-Samples: TypeAlias = Matrix | pd.DataFrame
+type Samples = Matrix | pd.DataFrame
 
 
 class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

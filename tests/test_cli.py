@@ -3,6 +3,7 @@ from functools import partial
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from zoo import assert_same_model, pair_set, shop
 
@@ -169,7 +170,8 @@ def test_a_later_batch_is_judged_by_the_saved_means(run, tmp_path):
     [
         ("x.csv.gz", pd.read_csv), ("x.CSV.xz", pd.read_csv), ("x.tsv", pd.read_table),
         ("x.json", pd.read_json), ("x.jsonl", partial(pd.read_json, lines=True)),
-        ("x.xlsx", pd.read_excel), ("x.parquet", pd.read_parquet),
+        ("x.xlsx", partial(pd.read_excel, engine="openpyxl")), ("x.parquet", pd.read_parquet),
+        ("x.csv.zst", lambda name: pd.read_csv(pa.input_stream(name))),
     ],
 )  # fmt: skip
 def test_the_suffix_names_the_format(run, name, reader):

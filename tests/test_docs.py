@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from itertools import product
@@ -81,9 +82,12 @@ def test_the_reference_is_current_and_whole():
 
 
 def test_the_site_builds_with_no_warning(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
-    subprocess.run(command, cwd=ROOT, check=True)
-    assert (tmp_path / "tutorial/index.html").exists()
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "zensical.toml", tmp_path)
+    subprocess.run(
+        [sys.executable, "-m", "zensical", "build", "--strict"], cwd=tmp_path, check=True
+    )
+    assert "<dl>" in (tmp_path / "build/site/glossary/index.html").read_text("utf-8")
 
 
 @every_page

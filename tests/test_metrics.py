@@ -73,7 +73,9 @@ def test_metrics_equal_scikit_learn_across_tiles_and_threads(variant):
     report = fl.evaluate(model, test, 20, metrics=["ndcg", "auc", "rmse"], threads=3)
     assert report["ndcg"] == pytest.approx(sk.ndcg_score(test, scores, k=20))
     assert fl.evaluate(model, test, 20)["ndcg"] == pytest.approx(report["ndcg"])
-    assert report["auc"] == pytest.approx(np.mean(list(map(sk.roc_auc_score, test, scores))))
+    assert report["auc"] == pytest.approx(
+        np.mean(list(map(sk.roc_auc_score, test, scores, strict=False)))
+    )
     assert report["rmse"] == pytest.approx(sk.root_mean_squared_error(test[test], scores[test]))
     best = np.argsort(-scores, kind="stable")[:, :20]
     np.testing.assert_array_equal(model.recommend(k=20, threads=3).items, best.ravel())
@@ -83,7 +85,7 @@ def test_metrics_equal_scikit_learn_across_tiles_and_threads(variant):
 def test_average_precision_equals_scikit_learn():
     rng = np.random.default_rng(0)
     scores, test = rng.permutation(400).reshape(8, 50), rng.random((8, 50)) < 0.3
-    expected = np.mean(list(map(sk.average_precision_score, test, scores)))
+    expected = np.mean(list(map(sk.average_precision_score, test, scores, strict=False)))
     assert fl.evaluate(model_scoring(scores), test, 50)["map"] == pytest.approx(expected)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch_models import TorchMF, batches, losses
+from zoo import hinge, squared
 
 import fastlrann as fl
 from fastlrann.models.mf import trainer as factor_trainer
@@ -49,12 +50,12 @@ def replay(tape, loss, adam, lr, l2, epochs, batch_size):
         for users, items, others, values in batches(run, batch_size):
             each = losses(model, loss, users, items, others, values)
             history.setdefault(epoch, []).append(each.detach())
-            touched = items if loss == "bce" else torch.cat([items, others])
+            touched = items if loss.startswith("bce") else torch.cat([items, others])
             biases = model.item_bias[touched].square().sum() + model.user_bias[users].square().sum()
             squares = model.users[users].square().sum() + model.items[touched].square().sum()
             optimiser.zero_grad()
             (each.mean() if adam else each.sum() + l2 / 2 * (squares + biases)).backward()
-            if loss != "bce":  # exactly 0, but Adam would blow its rounding noise up
+            if not loss.startswith("bce"):  # exactly 0, but Adam would blow its rounding noise up
                 model.user_bias.grad.zero_()
             optimiser.step()
             steps += 1
@@ -75,18 +76,23 @@ def replay_in_turns(tape, loss, lr, l2, epochs, batch_size, hard=False):
             nudge = torch.zeros(len(batch[0]), requires_grad=True)
 
             def nudged(u, i, nudge=nudge, liked=batch[1]):
-                return model(u, i).detach() + (nudge - 2.4 * hard if i is liked else 0)
+                return model(u, i).detach() + (
+                    nudge - 2.4 * hard * (loss == "log-sigmoid") if i is liked else 0
+                )
 
             each = losses(nudged, loss, *batch)
             each.sum().backward()
             history.setdefault(epoch, []).append(each.detach())
             before, columns = items.copy() if hard else items, (*batch[:3], -rate * nudge.grad)
             for u, i, j, step in zip(*(column.tolist() for column in columns), strict=True):
-                user, pull = users[u].copy(), items[i] - (0 if loss == "bce" else before[j])
+                user, pull = (
+                    users[u].copy(),
+                    items[i] - (0 if loss.startswith("bce") else before[j]),
+                )
                 users[u] = keep * user + step * pull
                 items[i] = keep_liked * items[i] + step * user
                 item_bias[i] = keep * item_bias[i] + step
-                if loss == "bce":
+                if loss.startswith("bce"):
                     user_bias[u] = keep * user_bias[u] + step
                 else:
                     items[j] = keep_other * items[j] - step * user
@@ -142,6 +148,25 @@ def test_blocks_sampled_labels_and_weights_agree(variant, tape, loss, options):
     ours = fit(data, 20, lr=0.05, l2=0.02, epochs=2, batch_size=16, threads=1, **options)
     assert len(tape["runs"]) > 2 * np.ceil(6000 / 512)  # several blocks
     assert_close(ours, replay_in_turns(tape, loss, 0.05, 0.02, 2, 16)[0], 2e-5)
+
+
+@pytest.mark.parametrize("loss", [hinge, squared])
+@pytest.mark.parametrize("form", ["plain", "hard", "labels", "paper"])
+def test_a_loss_of_your_own_agrees(variant, tape, ratings, loss, form):
+    start = np.random.default_rng(2).normal(0, 0.4, (140, 20))
+    init, name = fl.Factorization(start[:60], start[60:], ratings), loss.__name__
+    options = {"lr": 0.01, "l2": 0.01, "epochs": 6, "batch_size": 19, "threads": 1, "init": init}
+    if form == "labels":
+        ours, name = fl.fit_bce(ratings.binarize(), loss=loss, **options), f"bce-{name}"
+    else:
+        options |= {"recipe": "paper"} if form == "paper" else {}
+        ours = fl.fit_bpr(ratings, loss=loss, negatives=5 if form == "hard" else 1, **options)
+    if form == "paper":
+        theirs, history = replay(tape, name, True, 0.01, 0.01, 6, 19)
+    else:
+        theirs, history = replay_in_turns(tape, name, 0.01, 0.01, 6, 19, hard=form == "hard")
+    assert_close(ours, theirs, 1e-4 if form == "paper" else 2e-5)
+    np.testing.assert_allclose(ours.history["loss"], history, rtol=1e-4)
 
 
 def test_hard_negatives_follow_the_documented_objective(variant, tape, ratings):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from zoo import FITS, python
 import fastlrann as fl
 from fastlrann.runtime import cgroups, limits
 from fastlrann.runtime import threads as _threads
+from fastlrann.runtime.blas import _libraries, serial_blas
 from fastlrann.runtime.dispatch import AVAILABLE
 
 PACKAGE = Path(fl.__file__).parent
@@ -25,7 +27,8 @@ PACKAGE = Path(fl.__file__).parent
 def test_a_first_fit_loads_no_heavy_library():
     code = (
         "import sys, fastlrann as fl; fl.fit_bpr([[1, 0], [0, 1]]).recommend();"
-        "print({'torch', 'matplotlib', 'sklearn', 'joblib', 'scipy.special'} & set(sys.modules))"
+        "heavy = {'torch', 'matplotlib', 'sklearn', 'joblib', 'numba', 'scipy.special'};"
+        "print(heavy & set(sys.modules))"
     )
     assert python(code) == "set()\n"
 
@@ -47,7 +50,7 @@ def test_the_public_names_can_be_listed_before_any_is_used():
 def test_a_plain_install_does_all_but_draw(tmp_path):
     code = """
 import sys
-sys.modules.update(dict.fromkeys(["matplotlib", "jinja2", "sklearn"]))
+sys.modules.update(dict.fromkeys(["matplotlib", "jinja2", "sklearn", "numba"]))
 sys.stderr = sys.stdout
 import numpy as np, pandas as pd, pytest, fastlrann as fl
 from fastlrann.cli import main
@@ -58,6 +61,7 @@ assert main("nmf table.csv -p 1 --out out".split()) == 0
 items = pd.DataFrame({"item": range(40), "shelf": list("abcd") * 10})
 fl.fit(fl.datasets.synthetic(50, 40, 500).liked(), items=items)
 pytest.raises(ImportError, fl.load("out/nmf.model").plot).match("report extra")
+pytest.raises(ImportError, fl.fit_bpr, np.eye(3), loss=lambda m: (m, 1)).match("numba extra")
 pytest.raises(ImportError, __import__, "fastlrann.sklearn").match("sklearn extra")"""
     assert python(code, cwd=tmp_path).count('pip install ".[report]"') == 2
     written = {path.name for path in (tmp_path / "out").iterdir()}
@@ -203,5 +207,57 @@ def test_the_least_limit_of_nested_control_groups_counts(tmp_path, monkeypatch, 
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(cgroups, "MEMBERSHIPS", tmp_path / "self")
     monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
-    monkeypatch.setattr(_threads, "allowed_cores", lambda: 64)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
     assert (limits.total_memory(), _threads.usable_cores.__wrapped__()) == (4096, 1)
+
+
+def blas_threads():
+    return {
+        each["num_threads"]
+        for each in threadpoolctl.threadpool_info()
+        if each["user_api"] == "blas"
+    }
+
+
+@pytest.mark.parametrize("caller_holds_control", [False, True])
+def test_blas_is_serial_in_any_thread_and_then_as_it_was(caller_holds_control):
+    def inside():
+        with serial_blas():
+            return blas_threads()
+
+    _libraries.cache_clear()  # other tests have loaded more copies of BLAS since
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        if not caller_holds_control:
+            assert inside() == {1}
+        assert pool.submit(inside).result() == {1}
+        assert blas_threads() == {2}
+        with threadpoolctl.threadpool_limits(1, "blas"):  # the caller can still change it
+            assert blas_threads() == {1}
+
+
+def test_blas_stays_serial_until_the_last_of_overlapping_calls_ends():
+    first, second = serial_blas(), serial_blas()
+    _libraries.cache_clear()
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        first.__enter__()
+        pool.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        pool.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == {2}
+
+
+def test_a_fit_has_the_same_bits_from_any_thread():
+    data = fl.datasets.synthetic(3000, 2000, 60_000)
+    fit = partial(fl.fit_als, data, 200, epochs=2)
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        np.testing.assert_array_equal(fit().item_factors, pool.submit(fit).result().item_factors)
+
+
+def test_run_py_says_how_to_get_the_python_that_the_tests_need(tmp_path):
+    shutil.copy(PACKAGE.parent / "run.py", tmp_path)
+    (tmp_path / ".python-version").write_text("3.99\n")
+    command = [sys.executable, tmp_path / "run.py", "test"]
+    done = subprocess.run(command, capture_output=True, text=True, env={"PATH": str(tmp_path)})
+    assert done.returncode == 1 and done.stderr.count("\n") == 1
+    assert "needs Python 3.99" in done.stderr and not (tmp_path / ".venv").exists()

@@ -6,6 +6,10 @@ from torch.nn import functional
 
 torch.set_num_threads(1)
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
+OWN_LOSSES = {
+    "hinge": lambda margin: functional.relu(1 - margin),
+    "squared": lambda margin: (1 - margin).square(),
+}
 
 
 class TorchMF(nn.Module):
@@ -52,6 +56,10 @@ class TorchMLP(nn.Module):
 
 def losses(model, loss, users, items, others, values):
     """Each sample's weighted loss. For BCE, the sign of `values` is the label."""
+    if loss in OWN_LOSSES:
+        return values * OWN_LOSSES[loss](model(users, items) - model(users, others))
+    if loss.removeprefix("bce-") in OWN_LOSSES:
+        return values.abs() * OWN_LOSSES[loss[4:]](values.sign() * model(users, items))
     if loss == "bce":
         labels = (values > 0).to(values.dtype)
         return functional.binary_cross_entropy_with_logits(

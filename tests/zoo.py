@@ -1,5 +1,6 @@
 """Every kind of model behind one signature, and small data to fit them on."""
 
+import math
 import subprocess
 import sys
 from functools import cache
@@ -40,6 +41,18 @@ QUICKER = {
 FITS = {name: _small(name) for name in KINDS}
 FACTOR_KINDS = [name for name, kind in KINDS.items() if issubclass(kind.model, fl.FactorModel)]
 GRADIENT_FITS = [FITS[name] for name in ("bpr", "bce", "mlp")]
+
+
+def hinge(margin):
+    return (1 - margin, -1.0) if margin < 1 else (0.0, 0.0)
+
+
+def logistic(margin):
+    return max(-margin, 0) + math.log1p(math.exp(-abs(margin))), -1 / (1 + math.exp(margin))
+
+
+def squared(margin):
+    return (1 - margin) ** 2, 2 * (margin - 1)
 
 
 def small_ratings():

@@ -16,7 +16,7 @@ READ_OPTIONS = (
     *(*ROLES, "event_weights", "kind", "repeats", "unrated", "ids", "layout", "sheet", "encoding"),
     *("sep", "header", "quotes", "decimal", "dayfirst"),
 )
-_IDS: "_IdsOption" = {"nargs": "+", "action": "extend", "metavar": "ID"}
+_IDS: _IdsOption = {"nargs": "+", "action": "extend", "metavar": "ID"}
 OWN_MEAN = "mean"
 MODEL_OPTIONS = {
     setting.name: setting.metadata

@@ -15,7 +15,7 @@ from fastlrann.data.id_columns import ZERO_DECIMALS
 from fastlrann.data.ids import Ids
 from fastlrann.io.files import PathLike
 
-Rule = float | str | None  # a threshold, OWN_MEAN, or None for every value above 0
+type Rule = float | str | None  # a threshold, OWN_MEAN, or None for every value above 0
 
 
 def read_data(arguments: Namespace, path: PathLike) -> fl.Interactions:

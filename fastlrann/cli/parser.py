@@ -47,13 +47,18 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser(command: str | None) -> argparse.ArgumentParser:
     """The parser, with the options of this one command."""
-    parser = _Parser(prog="fastlrann", description="Recommendations from a file of interactions.")
+    about = "Recommendations from a file of interactions."
+    parser = _Parser(prog="fastlrann", description=about, suggest_on_error=True)
     parser.add_argument("--version", action="version", version=metadata.version("fastlrann"))
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (_, summary, example) in COMMANDS.items():
         epilog = f"example: fastlrann {name} {example}"
         own = commands.add_parser(
-            name, help=summary, description=summary.capitalize() + ".", epilog=epilog
+            name,
+            help=summary,
+            description=summary.capitalize() + ".",
+            epilog=epilog,
+            suggest_on_error=True,
         )
         if name == command:
             add_options(name, own)

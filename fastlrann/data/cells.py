@@ -1,7 +1,6 @@
 """A column as its distinct cells, so that each is checked and converted only once."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,7 @@ class Coded:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, places: np.ndarray) -> "Coded":
+    def take(self, places: np.ndarray) -> Coded:
         """These rows, without the cells that only the others hold."""
         rows = self.rows[places]
         numbers, used = pd.factorize(rows.ravel())
@@ -48,7 +47,7 @@ class Coded:
 
 
 # A Series belongs to the caller and is copied. An array was made by the reader and is kept.
-Column: TypeAlias = Coded | pd.Series | np.ndarray
+type Column = Coded | pd.Series | np.ndarray
 
 
 class CellNumbering:

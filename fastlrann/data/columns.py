@@ -15,8 +15,8 @@ from fastlrann.data.names import (
 )
 from fastlrann.data.values import NUMBER
 
-ColumnName = str | int | None  # a name or a position; None finds it, and False ignores it
-Sample = Callable[[int], Sequence[str]]  # the first cells of the column at a position, as text
+type ColumnName = str | int | None  # a name or a position; None finds it, and False ignores it
+type Sample = Callable[[int], Sequence[str]]  # the first cells of the column at a position, as text
 SAMPLE_ROWS = 200
 
 _DATE = re.compile(

@@ -34,14 +34,14 @@ class Events:
     def __len__(self) -> int:
         return len(self.users)
 
-    def take(self, which: np.ndarray) -> "Events":
+    def take(self, which: np.ndarray) -> Events:
         users = self.users[which]
         same = self.values.strides == (0,) and len(users)
         values = np.broadcast_to(self.values[0], len(users)) if same else self.values[which]
         times = None if self.times is None else self.times[which]
         return Events(users, self.items[which], values, times, self.distinct)
 
-    def renumbered(self, user_rows: np.ndarray, item_rows: np.ndarray) -> "Events":
+    def renumbered(self, user_rows: np.ndarray, item_rows: np.ndarray) -> Events:
         """The events under other numbers, without those whose user or item is now -1."""
         moved = replace(self, users=user_rows[self.users], items=item_rows[self.items])
         known = (moved.users >= 0) & (moved.items >= 0)

@@ -1,7 +1,7 @@
 """The columns of a data frame from any library: pandas, or one that offers an Arrow stream."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Protocol, TypeAlias
+from typing import Protocol
 from uuid import UUID
 
 import numpy as np
@@ -16,7 +16,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-Frame: TypeAlias = pd.DataFrame | ArrowStream
+type Frame = pd.DataFrame | ArrowStream
 
 
 def is_frame(data: object) -> bool:

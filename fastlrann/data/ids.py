@@ -12,7 +12,7 @@ import pandas as pd
 from fastlrann.runtime.checks import read_only
 from fastlrann.runtime.errors import UnknownIdError
 
-IdsLike = int | str | np.integer | Iterable[int | str] | np.ndarray  # one id or several
+type IdsLike = int | str | np.integer | Iterable[int | str] | np.ndarray  # one id or several
 
 _index_lock = threading.Lock()  # pandas builds its hash tables lazily, and not thread-safely
 
@@ -130,7 +130,7 @@ class Ids:
         if isinstance(ids, str | int | np.integer) and not isinstance(ids, bool):
             try:  # a single id skips the set-up of a bulk look-up, which costs more than ranking
                 return np.array([self.index.get_loc(ids)], np.int32)
-            except (KeyError, OverflowError):
+            except KeyError, OverflowError:
                 pass
         wanted = ids if ids is self.values else id_array(ids, self.side)
         rows = self.find(wanted)
@@ -158,10 +158,10 @@ class Ids:
             return pd.Series(self.values[rows])
         return pd.Series(pd.Series(self.values).array.take(rows), copy=False)
 
-    def take(self, which: np.ndarray) -> "Ids":
+    def take(self, which: np.ndarray) -> Ids:
         return Ids(self.values[which], self.side)
 
-    def extended(self, other: "Ids") -> "Ids":
+    def extended(self, other: Ids) -> Ids:
         """These ids, then those of `other` that are new."""
         if not len(self):
             return other

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from fastlrann.runtime.checks import as_seed, number, one_of, whole
 from fastlrann.runtime.display import as_html
 from fastlrann.runtime.limits import check_size
 
-Cut = float | np.ndarray | None  # one time, one for each user, or no limit
+type Cut = float | np.ndarray | None  # one time, one for each user, or no limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Verdict:
     A `final` verdict is one that no model's knowledge of the users should change.
     """
 
-    ratings: "Interactions"
+    ratings: Interactions
     threshold: float | None
     keeps_dislikes: bool
     means: np.ndarray | None
@@ -201,7 +201,7 @@ class Interactions:
         times = {} if rows.times is None else {"time": rows.times}
         return pd.DataFrame({**ids, self.kind: rows.values, **times})
 
-    def liked(self, threshold: float | None = None) -> "Interactions":
+    def liked(self, threshold: float | None = None) -> Interactions:
         """Keep the ratings at or above `threshold`, or each user's mean, as ones.
 
         All ids stay. The pairs that go are remembered, so that `recommend` never offers them. A
@@ -214,7 +214,7 @@ class Interactions:
         """
         return judge(self.first_verdict(threshold, keeps_dislikes=False))
 
-    def binarize(self, threshold: float | None = None) -> "Interactions":
+    def binarize(self, threshold: float | None = None) -> Interactions:
         """Label what `liked` keeps as +1, and the rest as -1."""
         return judge(self.first_verdict(threshold, keeps_dislikes=True))
 
@@ -225,7 +225,7 @@ class Interactions:
         by: str | None = None,
         at: Moment | None = None,
         seed: int | None = 0,
-    ) -> tuple["Interactions", "Interactions"]:
+    ) -> tuple[Interactions, Interactions]:
         """Split into training and test data. Both keep all ids.
 
         Parameters
@@ -274,7 +274,7 @@ class Interactions:
 
     def folds(
         self, n: int = 5, *, by: str = "random", seed: int | None = 0
-    ) -> Iterator[tuple["Interactions", "Interactions"]]:
+    ) -> Iterator[tuple[Interactions, Interactions]]:
         """Yield training and test data `n` times, for cross-validation.
 
         Parameters
@@ -307,7 +307,7 @@ class Interactions:
         items: IdsLike | None = None,
         min_user: int = 1,
         min_item: int = 1,
-    ) -> "Interactions":
+    ) -> Interactions:
         """Keep some of the events, and only the ids that they hold.
 
         Parameters
@@ -427,7 +427,7 @@ class Interactions:
             refuse_unrated_marks(self.values)
         return Verdict(self, threshold, keeps_dislikes, self.means, final=self.means is not None)
 
-    def judged_by(self, users: Ids, earlier: RatingTotals | None) -> "Interactions":
+    def judged_by(self, users: Ids, earlier: RatingTotals | None) -> Interactions:
         """A later batch, with what was liked decided by the `earlier` ratings of these users."""
         verdict = self.verdict
         if verdict is None or verdict.final or verdict.threshold is not None:
@@ -445,13 +445,13 @@ class Interactions:
             raise ValueError(f"{option} needs a time column; name one with time= when reading")
         return self.events.times
 
-    def timed_by_row(self, timed: bool) -> "Interactions":
+    def timed_by_row(self, timed: bool) -> Interactions:
         if self.verdict:
             return judge(replace(self.verdict, ratings=self.verdict.ratings.timed_by_row(timed)))
         times = np.arange(len(self.events)) if timed else None
         return replace(self, events=replace(self.events, times=times))
 
-    def during(self, start: Cut, end: Cut, *, own_means: bool = False) -> "Interactions":
+    def during(self, start: Cut, end: Cut, *, own_means: bool = False) -> Interactions:
         """The events from `start` up to `end`. Labels are made anew from that time's ratings."""
         if verdict := self.verdict:
             ratings = verdict.ratings.during(start, end, own_means=own_means)
@@ -464,16 +464,16 @@ class Interactions:
         disliked = self.disliked if end is None else None  # these have no times to go by
         return replace(self, events=self.events.take(kept), disliked=disliked, labelled_totals=None)
 
-    def _cut(self, cut: Cut, end: Cut = None) -> tuple["Interactions", "Interactions"]:
+    def _cut(self, cut: Cut, end: Cut = None) -> tuple[Interactions, Interactions]:
         train = replace(self.during(None, cut, own_means=True), randomly_split=False)
         return _as_parts(train, self.during(cut, end))
 
-    def _hold_out(self, test: np.ndarray) -> tuple["Interactions", "Interactions"]:
+    def _hold_out(self, test: np.ndarray) -> tuple[Interactions, Interactions]:
         train = replace(self.select(~test), randomly_split=True)
         return _as_parts(train, replace(self.select(test), labelled_totals=None))
 
 
-InteractionsLike: TypeAlias = Interactions | Frame | Matrix
+type InteractionsLike = Interactions | Frame | Matrix
 
 
 def as_interactions(data: InteractionsLike) -> Interactions:

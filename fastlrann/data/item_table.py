@@ -82,11 +82,11 @@ class ItemTable:
     def column(self, name: str, items: np.ndarray) -> pd.Series:
         return self.cells_of(name, items).to_pandas()
 
-    def only(self, items: np.ndarray) -> "ItemTable":
+    def only(self, items: np.ndarray) -> ItemTable:
         rows = np.setdiff1d(self.ids.find(items), [-1])
         return ItemTable(self.ids.take(rows), self.cells.take(rows))
 
-    def updated(self, new: "ItemTable") -> "ItemTable":
+    def updated(self, new: ItemTable) -> ItemTable:
         """This table with the new one's items, whose cells replace those of the same column."""
         ids, columns = self.ids.extended(new.ids), {}
         is_new = new.ids.find(ids.values) >= 0

@@ -1,7 +1,5 @@
 """The cells of a sparse matrix or an array, checked and never changed."""
 
-from typing import TypeAlias
-
 import numpy as np
 from scipy import sparse
 
@@ -9,7 +7,7 @@ from fastlrann.data.events import Events
 from fastlrann.data.pairs import grouped
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, check_size, require_memory
 
-Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
+type Matrix = np.ndarray | sparse.sparray | sparse.spmatrix
 
 
 def check_matrix(matrix: Matrix) -> None:

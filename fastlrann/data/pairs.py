@@ -112,27 +112,27 @@ class Pairs:
     def filled_values(self) -> np.ndarray:
         return np.ones(len(self), np.float32) if self.values is None else self.values
 
-    def with_values(self, values: np.ndarray | None) -> "Pairs":
+    def with_values(self, values: np.ndarray | None) -> Pairs:
         return Pairs(self.starts, self.items, values, self.width)
 
-    def where(self, keep: np.ndarray) -> "Pairs":
+    def where(self, keep: np.ndarray) -> Pairs:
         if np.count_nonzero(keep) == len(keep):
             return self
         kept = np.flatnonzero(keep)
         return self._pick(np.searchsorted(kept, self.starts).astype(np.int64), kept)
 
-    def take(self, rows: np.ndarray) -> "Pairs":
+    def take(self, rows: np.ndarray) -> Pairs:
         """These rows, in this order; row -1 is empty."""
         counts = np.where(rows < 0, 0, self.starts[rows + 1] - self.starts[rows])
         starts = starts_of(counts)
         shifts = np.repeat(self.starts[rows] - starts[:-1], counts)
         return self._pick(starts, np.arange(starts[-1]) + shifts)
 
-    def _pick(self, starts: np.ndarray, places: np.ndarray) -> "Pairs":
+    def _pick(self, starts: np.ndarray, places: np.ndarray) -> Pairs:
         values = None if self.values is None else self.values[places]
         return Pairs(starts, self.items[places], values, self.width)
 
-    def locate(self, other: "Pairs") -> np.ndarray:
+    def locate(self, other: Pairs) -> np.ndarray:
         """Where each of the other's pairs is among these, or -1."""
         return self.places_of(other.users(), other.items)
 
@@ -146,7 +146,7 @@ class Pairs:
     def row(self, user: int) -> np.ndarray:
         return self.items[self.starts[user] : self.starts[user + 1]]
 
-    def without(self, other: "Pairs") -> "Pairs":
+    def without(self, other: Pairs) -> Pairs:
         if not len(other):
             return self
         if len(other) > len(self):  # the smaller side is the one to look up
@@ -155,7 +155,7 @@ class Pairs:
         kept[self.locate(other)] = False
         return self.where(kept[:-1])
 
-    def union(self, other: "Pairs") -> "Pairs":
+    def union(self, other: Pairs) -> Pairs:
         """The pairs of both. Where both have one, the other's value counts."""
         if not len(other):
             return self
@@ -174,22 +174,22 @@ class Pairs:
             values = merged(own.filled_values(), other.filled_values())
         return Pairs(own.starts + other.starts, merged(own.items, other.items), values, self.width)
 
-    def stacked(self, below: "Pairs") -> "Pairs":
+    def stacked(self, below: Pairs) -> Pairs:
         starts = np.concatenate([self.starts, below.starts[1:] + len(self)])
         values = np.concatenate([self.filled_values(), below.filled_values()])
         return Pairs(starts, np.concatenate([self.items, below.items]), values, self.width)
 
-    def enlarged(self, shape: tuple[int, int]) -> "Pairs":
+    def enlarged(self, shape: tuple[int, int]) -> Pairs:
         starts = np.pad(self.starts, (0, shape[0] - self.shape[0]), mode="edge")
         return Pairs(starts, self.items, self.values, shape[1])
 
-    def restricted(self, subset: np.ndarray) -> "Pairs":
+    def restricted(self, subset: np.ndarray) -> Pairs:
         """Only the items of a sorted subset, numbered by their place in it."""
         kept = self.where(np.isin(self.items, subset))
         places = np.searchsorted(subset, kept.items).astype(np.int32)
         return Pairs(kept.starts, places, kept.values, len(subset))
 
-    def transposed(self) -> "Pairs":
+    def transposed(self) -> Pairs:
         values = np.ones(len(self), bool) if self.values is None else self.values
         starts = self.starts.astype(np.int32) if len(self) < 2**31 else self.starts
         flipped = sparse.csr_array((values, self.items, starts), shape=self.shape).tocsc()

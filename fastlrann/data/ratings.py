@@ -23,7 +23,7 @@ class RatingTotals:
     def means(self) -> np.ndarray:
         return self.sums / np.maximum(self.counts, 1)
 
-    def take(self, rows: np.ndarray) -> "RatingTotals":
+    def take(self, rows: np.ndarray) -> RatingTotals:
         """The totals of these users. Row -1 has none."""
         return RatingTotals(self.sums[rows] * (rows >= 0), self.counts[rows] * (rows >= 0))
 

@@ -13,7 +13,7 @@ from fastlrann.data.interactions import Interactions, InteractionsLike, as_inter
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.ratings import RatingTotals, added
 
-ExcludeSeen = bool | Literal["positives"]
+type ExcludeSeen = bool | Literal["positives"]
 
 
 def leaves_out(exclude_seen: ExcludeSeen) -> bool:
@@ -35,14 +35,14 @@ class Seen:
     newcomers: np.ndarray | None = None  # marks the items that were folded in, and go on learning
 
     @classmethod
-    def of(cls, data: Interactions, trained: Pairs) -> "Seen":
+    def of(cls, data: Interactions, trained: Pairs) -> Seen:
         dropped = Pairs.empty(data.shape) if data.disliked is None else data.disliked
         if len(trained) < len(data):
             dropped = dropped.union(data.refusals())
         return cls(data.users, data.items, trained, dropped, data.rating_totals())
 
     @classmethod
-    def of_positives(cls, data: Interactions, threads: int = 1) -> "Seen":
+    def of_positives(cls, data: Interactions, threads: int = 1) -> Seen:
         return cls.of(data, data.positives(threads))
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -110,7 +110,7 @@ class Seen:
         data = data.judged_by(self.users, self.ratings)
         return data.aligned(self.users.extended(data.users), self.items.extended(data.items))
 
-    def aligned(self, users: Ids, items: Ids) -> "Seen":
+    def aligned(self, users: Ids, items: Ids) -> Seen:
         """The same, numbered by other ids that include all of these."""
         old_rows, item_rows = self.users.find(users.values), items.find(self.items.values)
 
@@ -121,7 +121,7 @@ class Seen:
         ratings = self.ratings and self.ratings.take(old_rows)
         return Seen(users, items, moved(self.trained), moved(self.dropped), ratings)
 
-    def updated(self, new: "Seen", *, add_values: bool = False) -> "Seen":
+    def updated(self, new: Seen, *, add_values: bool = False) -> Seen:
         """Merge in what was seen of `widened` data. Where both have a pair, the new counts."""
         trained, dropped = self.trained.enlarged(new.shape), self.dropped.enlarged(new.shape)
         fresh = new.trained
@@ -135,8 +135,8 @@ class Seen:
         return Seen(new.users, new.items, trained, dropped, ratings)
 
     def folded(
-        self, new: "Seen", unlearnt: np.ndarray, *, add_values: bool = False
-    ) -> tuple["Seen", np.ndarray]:
+        self, new: Seen, unlearnt: np.ndarray, *, add_values: bool = False
+    ) -> tuple[Seen, np.ndarray]:
         """As `updated`, with a mask of the items that the new data should teach.
 
         Those are the items in it that the fit did not learn: new ones, `unlearnt` ones, and those

@@ -22,7 +22,7 @@ from fastlrann.runtime.errors import BadRowError, SkippedRowsWarning
 from fastlrann.runtime.limits import check_size
 
 NO_USER, NO_ITEM = "no user id", "no item id"
-EventWeights = Mapping[str, float] | Mapping[int, float]
+type EventWeights = Mapping[str, float] | Mapping[int, float]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,8 +17,8 @@ from fastlrann.data.values import NUMBER, finite
 from fastlrann.runtime.checks import positive
 from fastlrann.runtime.errors import BadRowError
 
-Moment = float | str | date | np.datetime64
-Span = float | str | timedelta | np.timedelta64
+type Moment = float | str | date | np.datetime64
+type Span = float | str | timedelta | np.timedelta64
 ISO_TYPES = pa.timestamp("us"), pa.timestamp("us", "UTC")
 
 _SERIAL_1970, _SERIAL_2100 = 25569, 73051  # how spreadsheets number the first days of these years

@@ -20,7 +20,7 @@ from fastlrann.runtime.checks import one_of
 
 DEFAULT_METRICS = (*AT_K, "coverage", "novelty")
 METRICS = (*DEFAULT_METRICS, *WHOLE_LIST, "rmse")
-Figures = tuple[dict[str, np.ndarray], dict[str, float]]  # for each user, and over all
+type Figures = tuple[dict[str, np.ndarray], dict[str, float]]  # for each user, and over all
 
 
 class HeldOut:

@@ -18,7 +18,7 @@ from fastlrann.ranking.lists import Recommendations
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.scorers import SparseScorer
 
-ScoreFunction = Callable[[np.ndarray], ArrayLike]
+type ScoreFunction = Callable[[np.ndarray], ArrayLike]
 
 
 def checked_source(given: object) -> Frame | ScoreFunction:

@@ -4,11 +4,12 @@ import inspect
 import json
 import math
 import tomllib
+from annotationlib import Format
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 
-from fastlrann.grid.custom import CUSTOM, allow_imports_from
+from fastlrann.grid.custom import CUSTOM, NamedLoss, allow_imports_from
 from fastlrann.grid.plan import (
     DEFAULT_BPR,
     ORDERS,
@@ -39,8 +40,8 @@ def load_grid(
         raise ValueError("give a preset or a config, not both")
     source = "the config" if isinstance(config, Mapping) else config or "the preset"
     try:
-        if isinstance(config, Mapping):  # as plain values, which is how the folder will store it
-            table = json.loads(json.dumps(dict(config), default=lambda a: a.tolist()))
+        if isinstance(config, Mapping):
+            table = {key: _storable(value, key) for key, value in config.items()}
         elif config is None:
             table = tomllib.loads(preset_text(preset or "quick"))
         else:
@@ -51,6 +52,17 @@ def load_grid(
         return _grid(table, protocol)
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{source}: {error}") from None
+
+
+def _storable(value: object, key: str) -> object:
+    """The value of this key in the plain form in which the folder will store it."""
+    if isinstance(value, Mapping):
+        return {name: _storable(entry, name) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(entry, key) for entry in value]
+    if key == "loss" and callable(value):
+        return NamedLoss.of(value)
+    return json.loads(json.dumps(value, default=lambda array: array.tolist()))
 
 
 def _grid(table: Record, protocol: str | None) -> Grid:
@@ -121,7 +133,7 @@ def _candidates(model: str, section: object, seeds: list[int]) -> Iterator[Candi
     choices = _axes(kind)
     if model == CUSTOM:
         choices = [key for key in section if key not in ("name", "seeds")]
-        inspect.signature(kind.fit).bind(
+        inspect.signature(kind.fit, annotation_format=Format.STRING).bind(
             None,
             **dict.fromkeys(set(choices) - {"function"}),
             **kind.taken(seed=0, threads=1, items=None),

@@ -24,7 +24,7 @@ class Folder:
         try:
             record = json.loads(self._file(run).read_bytes())
             return record if Run(**record["run"]) == run else None
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             return None
 
     def write(self, record: Record) -> None:
@@ -53,7 +53,7 @@ def stored_grid(path: Path) -> Grid | None:
     """The settings that a folder was made with, if it is a grid's."""
     try:
         return Grid.from_json(json.loads((path / _MANIFEST).read_bytes())["settings"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
 
 
@@ -83,7 +83,7 @@ def _check(path: Path, identity: Record) -> bool:
     try:
         stored = json.loads((path / _MANIFEST).read_bytes())
         ours, newer = stored["format"] == FORMAT, stored["version"] > VERSION
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         ours = newer = False
     if not ours:
         raise ValueError(f"{path / _MANIFEST} is damaged or not a grid's; choose another --out")

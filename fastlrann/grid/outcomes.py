@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlrann.grid.plan import Grid, Record, Run
 
-Outcome = tuple[Run, Record]
+type Outcome = tuple[Run, Record]
 
 
 def curves(outcomes: list[Outcome], metric: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from fastlrann.grid.custom import CUSTOM, custom_kind
+from fastlrann.grid.custom import CUSTOM, custom_kind, with_functions
 from fastlrann.models.kinds import KINDS, Kind
 from fastlrann.training.settings import Settings
 from fastlrann.training.state import StoredSettings
@@ -14,7 +14,7 @@ from fastlrann.training.state import StoredSettings
 DEFAULT_BPR, POPULARITY = "BPR, our defaults", "Popularity"
 REFERENCE_MODEL = "popularity"  # how folders of format 1 name the model of the Popularity row
 ORDERS = ("item_order", "user_order")
-Record = dict[str, Any]  # the JSON of a finished run
+type Record = dict[str, Any]  # the JSON of a finished run
 
 
 def kind_of(model: str, settings: StoredSettings) -> Kind:
@@ -25,7 +25,7 @@ def kind_of(model: str, settings: StoredSettings) -> Kind:
 
 def typed_settings(model: str, settings: StoredSettings) -> Settings:
     """The kind's own settings, which check themselves, without the keys that the grid adds."""
-    cls = kind_of(model, settings).settings
+    cls, settings = kind_of(model, settings).settings, with_functions(settings)
     return cls(**{name: settings[name] for name in cls.names() if name in settings})
 
 

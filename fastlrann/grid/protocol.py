@@ -95,7 +95,7 @@ class Section:
     title: str
     text: str
     table: pd.DataFrame
-    draw: "Callable[[], Figure]"
+    draw: Callable[[], Figure]
 
 
 class Analysis(ABC):

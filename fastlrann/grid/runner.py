@@ -17,7 +17,7 @@ import fastlrann.datasets as datasets
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.grid.campaign import Campaign
 from fastlrann.grid.config import load_grid
-from fastlrann.grid.custom import CUSTOM
+from fastlrann.grid.custom import needs_own_code
 from fastlrann.grid.defaults import default_config
 from fastlrann.grid.folder import open_folder, stored_grid
 from fastlrann.grid.orders import read_order
@@ -101,7 +101,7 @@ def chosen_grid(
     if (preset, config, protocol) != (None, None, None):
         return load_grid(preset, config, protocol)
     stored = None if out is None else stored_grid(Path(out).expanduser())
-    if stored and all(candidate.model != CUSTOM for candidate in stored.candidates):
+    if stored and not any(needs_own_code(c.model, c.settings) for c in stored.candidates):
         return stored  # but a folder alone never makes us run code
     is_demonstration = isinstance(source, str) and source == "synthetic"
     return load_grid("quick", None, None) if is_demonstration else None
@@ -142,7 +142,7 @@ def complete(
     identity = {"data": fingerprint(data, *more), "settings": grid.to_json()}
     if table is not None:
         data = data.aligned(data.users, data.items.extended(table.ids))
-    has_own_code = any(candidate.model == CUSTOM for candidate in grid.candidates)
+    has_own_code = any(needs_own_code(c.model, c.settings) for c in grid.candidates)
     folds = protocol_named(grid.protocol).split(data, grid)
     inputs = Inputs(folds, table, grid.k, sys.path * has_own_code)
     for splits in folds:

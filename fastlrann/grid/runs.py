@@ -14,7 +14,7 @@ from fastlrann.evaluation.held_out import HeldOut
 from fastlrann.evaluation.metrics import WHOLE_LIST
 from fastlrann.evaluation.outside import checked_source, measure_outside
 from fastlrann.evaluation.report import Report
-from fastlrann.grid.custom import CUSTOM, allow_imports_from
+from fastlrann.grid.custom import CUSTOM, allow_imports_from, with_functions
 from fastlrann.grid.orders import read_order
 from fastlrann.grid.plan import ORDERS, Grid, Record, Run, kind_of, typed_settings
 from fastlrann.grid.plugins import ANALYSES, analysis_named, protocol_named
@@ -80,7 +80,7 @@ def fit(
     threads: int,
     watch: Callback[Model] | None = None,
 ) -> Model:
-    kind, options = kind_of(run.model, run.settings), dict(run.settings)
+    kind, options = kind_of(run.model, run.settings), with_functions(run.settings)
     options.pop("function", None)
     # A selected run is stopped, not shortened, which would lower its learning rate sooner.
     stop = watch or (run.epoch and (lambda epoch, _: epoch == run.epoch))

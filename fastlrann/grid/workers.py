@@ -20,7 +20,7 @@ from fastlrann.grid.plan import Record, Run
 from fastlrann.grid.runs import perform
 
 SHARED: dict[str, object] = {}  # in this process, by handle
-Handles = tuple[str, str | None]  # of the inputs, and of each fold's pretrained model
+type Handles = tuple[str, str | None]  # of the inputs, and of each fold's pretrained model
 
 
 @lru_cache(maxsize=2)

@@ -3,12 +3,14 @@
 import bz2
 import codecs
 import gzip
+import io
 import json
 import lzma
 import mmap
 import zipfile
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,13 +22,14 @@ import pyarrow as pa
 from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import slices
 
-Content = bytes | bytearray | mmap.mmap
+type Content = bytes | bytearray | mmap.mmap
 DAMAGE = (
     EOFError,
     zipfile.BadZipFile,
     gzip.BadGzipFile,
     lzma.LZMAError,
     zlib.error,
+    zstd.ZstdError,
     pa.ArrowTypeError,
 )
 MEMORY_PER_BYTE = 4  # the text, and the arrays that are made from it
@@ -50,12 +53,12 @@ def _unzip(path: Path) -> IO[bytes]:
         return archive.open(names[0])
 
 
-_OPENERS: dict[str, Callable[[Path], IO[bytes] | gzip.GzipFile]] = {
+_OPENERS: dict[str, Callable[[Path], IO[bytes] | io.BufferedIOBase]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zip": _unzip,
-    ".zst": partial(pa.input_stream, compression="zstd"),
+    ".zst": zstd.open,
 }
 
 

@@ -13,7 +13,7 @@ from typing import IO
 if sys.platform != "win32":
     import fcntl
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
 _SLOTS_SWEPT = 8
 _ABANDONED_AFTER = 3600  # seconds without a write, where no lock can tell

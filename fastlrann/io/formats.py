@@ -133,4 +133,4 @@ def matrix_market(content: Content) -> sparse.coo_array:
     check_size(users, items, cells)
     if cells > len(text):
         raise ValueError(f"the header promises {cells:,} cells, which the file does not hold")
-    return sparse.coo_array(mmread(io.BytesIO(text)))
+    return sparse.coo_array(mmread(io.BytesIO(text), spmatrix=False))

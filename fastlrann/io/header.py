@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
@@ -16,8 +18,24 @@ from fastlrann.data.names import plain, role_of, roles_in
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # each is likelier than the last to be inside a cell
 
-Row = tuple[int, list[str]]  # the line that it starts on, and its cells
-HeaderTest = Callable[[list[str]], bool]  # whether a row's cells name the columns that are needed
+type Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+type HeaderTest = Callable[
+    [list[str]], bool
+]  # whether a row's cells name the columns that are needed
+
+
+_limit_lock = threading.Lock()
+
+
+@contextmanager
+def _cells_up_to(size: int) -> Iterator[None]:
+    """The csv module's limit on a cell is one for all threads."""
+    with _limit_lock:
+        usual = csv.field_size_limit(max(size, csv.field_size_limit()))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(usual)
 
 
 @dataclass(frozen=True)
@@ -45,16 +63,13 @@ class Dialect:
         quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
         reader, line = csv.reader(lines, delimiter=self.mark, quoting=quoting), 1  # type: ignore[arg-type]
         rows: list[Row] = []
-        usual_limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
-        try:
+        with _cells_up_to(len(text)):
             for cells in islice(reader, limit and 50 * limit):
                 if any(cells := [cell.strip() for cell in cells]):
                     rows.append((line, cells))
                 if len(rows) == limit:
                     break
                 line = reader.line_num + 1
-        finally:
-            csv.field_size_limit(usual_limit)
         return rows
 
 

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TypeAlias
 
 from fastlrann.data.frames import Frame, as_pandas, is_frame
 from fastlrann.data.ids import Ids
@@ -10,7 +9,7 @@ from fastlrann.data.item_table import ItemTable, names_items
 from fastlrann.io.files import PathLike
 from fastlrann.io.frame_files import naming, read_frame
 
-ItemsLike: TypeAlias = Frame | PathLike | ItemTable
+type ItemsLike = Frame | PathLike | ItemTable
 
 
 def item_table(items: ItemsLike | None, known: Ids, *, all_new: bool = False) -> ItemTable | None:

@@ -26,7 +26,7 @@ from fastlrann.io.text_file import TextOptions
 from fastlrann.runtime.checks import one_of
 from fastlrann.runtime.errors import BadRowError
 
-IdKind = str | type[int] | type[str] | None
+type IdKind = str | type[int] | type[str] | None
 
 _LAYOUT_READERS = {"long": read_long_text, "wide": read_wide, "lists": read_lists}
 

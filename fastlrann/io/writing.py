@@ -7,6 +7,7 @@ import io
 import lzma
 import re
 from collections.abc import Callable
+from compression import zstd
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -69,7 +70,7 @@ def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
                     sheet.write_number(row, column, cell)
 
 
-Writer = Callable[[pd.DataFrame, IO[bytes]], None]
+type Writer = Callable[[pd.DataFrame, IO[bytes]], None]
 _TEXT_WRITERS: dict[str, Writer] = {
     ".csv": write_csv,
     ".tsv": partial(write_csv, separator="\t"),
@@ -86,6 +87,7 @@ _PACKERS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
     ".bz2": bz2.compress,
     ".xz": lzma.compress,
+    ".zst": zstd.compress,
 }
 TABLE_SUFFIXES = (*_WRITERS, *_PACKERS)
 

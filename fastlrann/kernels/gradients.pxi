@@ -4,10 +4,6 @@
 # times its label. A batch's slopes of the loss are all found first. Then each sample moves its rows
 # in turn. Callers pass `width`, `pairwise` and `update` as constants where they can.
 
-cdef enum:
-    CHUNK = 16  # samples that share one vectorised sigmoid
-
-
 cdef enum Update:
     SGD
     MASKED_SGD  # some rows may not move
@@ -25,6 +21,7 @@ cdef struct Side:
 
 cdef struct Objective:
     bint logistic        # -log sigmoid(margin), or else 1 - sigmoid(margin)
+    OwnLoss own          # replaces both, unless its function is NULL
     float offset         # taken off each margin
     float user_l2, item_l2, other_l2, bias_l2  # for each sample
     float catalogue_l2   # for each item, once an epoch
@@ -42,24 +39,6 @@ cdef struct Batch:
 
 
 cdef float[16] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
-
-
-cdef inline vec loss_slopes(vec score, vec value, bint logistic, vec* sums) noexcept nogil:
-    """Minus the derivative of each weighted loss by its score. Adds loss and weight to `sums`."""
-    cdef vec zero = splat(0), one = splat(1)
-    cdef vec margin = if_greater(value, zero, score, vsub(zero, score))
-    cdef vec weight = vmax(value, vsub(zero, value))
-    cdef vec deficit = vmax(zero, vsub(zero, margin))
-    cdef vec small = vmin(splat(80), vmax(score, vsub(zero, score)))
-    exponentials(&small, 1, -1)
-    cdef vec large = vdiv(one, vadd(one, small))
-    cdef vec wrong = if_greater(margin, zero, vmul(small, large), large)  # sigmoid(-margin)
-    sums[1] = vadd(sums[1], weight)
-    if logistic:
-        sums[0] = mul_add(weight, vadd(deficit, log_one_plus(small)), sums[0])
-        return vmul(value, wrong)
-    sums[0] = mul_add(weight, wrong, sums[0])
-    return vmul(value, vmul(small, vmul(large, large)))
 
 
 cdef inline vec margin_terms(Batch* batch, Py_ssize_t s, Py_ssize_t width, bint pairwise,
@@ -89,6 +68,7 @@ cdef inline void forward(Batch* batch, Py_ssize_t first, Py_ssize_t size, Py_ssi
                          vec* sums) noexcept nogil:
     """Find the steps of up to CHUNK samples."""
     cdef vec terms[CHUNK]
+    cdef float chunk[3 * CHUNK]
     cdef vec step, score
     cdef Py_ssize_t s
     for s in range(size):
@@ -100,8 +80,14 @@ cdef inline void forward(Batch* batch, Py_ssize_t first, Py_ssize_t size, Py_ssi
         score = vsub(totals(terms + s), splat(objective.offset))
         step = if_greater(splat(size - s), vload(LANE_NUMBERS), vload(batch.values + first + s),
                           splat(0))
-        step = loss_slopes(score, step, objective.logistic, sums)
-        vstore(batch.steps + first + s, vmul(splat(rate), step))
+        if objective.own.function:
+            vstore(chunk + s, if_greater(splat(0), step, vsub(splat(0), score), score))
+            vstore(batch.steps + first + s, step)
+        else:
+            step = loss_slopes(score, step, objective.logistic, sums)
+            vstore(batch.steps + first + s, vmul(splat(rate), step))
+    if objective.own.function:
+        own_steps(objective.own, chunk, batch.steps + first, rate, sums)
 
 
 cdef inline float* aim(Batch* batch, Side* side, Py_ssize_t row, Py_ssize_t width, Update update,

@@ -25,10 +25,13 @@ cdef class Learner:
     cdef Update update
     cdef HardNegatives hard
 
-    def __init__(self, Sampler sampler, users, items, Py_ssize_t batch_size, Objective objective,
-                 HardNegatives hard):
+    def __init__(self, Sampler sampler, users, items, Py_ssize_t batch_size, dict terms,
+                 HardNegatives hard, size_t loss_address, loss_table):
         """`users` is (rows, bias, Adam or None, free or None). `items` lists such copies."""
-        self.sampler, self.batch_size, self.objective = sampler, batch_size, objective
+        self.sampler, self.batch_size = sampler, batch_size
+        self.objective = Objective(
+            terms["logistic"], own_loss(loss_address, loss_table), terms["offset"], terms["user_l2"],
+            terms["item_l2"], terms["other_l2"], terms["bias_l2"], terms["catalogue_l2"])
         self.width, self.hard = users[0].shape[1], hard
         self.user_adam, self.item_adam = users[2], items[0][2]
         self.update = ADAM if users[2] is not None else SGD if users[3] is None else MASKED_SGD
@@ -36,7 +39,7 @@ cdef class Learner:
         # Many samples share a hard negative. Were each to see the earlier ones' steps on it, their
         # users would pull each other along, and grow without end.
         cdef float[::1] held = aligned_zeros(1 + (hard is not None) * batch_size * self.width)
-        self.arrays = users, items, steps, discard, held
+        self.arrays = users, items, steps, discard, held, loss_table
         for copy in range(2):
             self.copies[copy] = make_side(items[copy % len(items)])
             self.copies[copy].numbers = &sampler.schedule.pool[0]

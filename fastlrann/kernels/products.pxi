@@ -143,7 +143,13 @@ cdef class Products:
         if self.panels is None:
             self.panels = pack_items(self.item_rows, self.item_bias)
         if balance is not None and self.sketch is None and self.item.p <= SKETCH_P:
-            self.sketch = Sketch(self.item_rows, self.item_bias, balance)
+            sketch = Sketch(self.item_rows, self.item_bias, balance)
+            with cython.critical_section(self):  # other threads may be ranking already
+                self.sketch = sketch
+
+    cdef bint has_sketch(self):
+        with cython.critical_section(self):
+            return self.sketch is not None
 
     def score(self, const float[:, ::1] factors, const float[::1] bias, const int32_t[::1] users,
               const int32_t[::1] items):

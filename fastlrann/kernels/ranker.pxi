@@ -84,7 +84,7 @@ cdef class Ranker:
         cdef Tile tile
         memset(&tile, 0, sizeof(tile))
         tile.scores = scores
-        if products.sketch is not None and not self.deep and (FAST_BYTES or users.shape[0] == 1):
+        if products.has_sketch() and not self.deep and (FAST_BYTES or users.shape[0] == 1):
             screen = Screen(products, factors, bias, users)
         with nogil:
             for first from 0 <= first < products.items by TILE:

@@ -15,6 +15,7 @@ from fastlrann.ranking.rules import RuleBook
 from fastlrann.ranking.scan import score_pairs
 from fastlrann.ranking.scorers import Scorer, SumScorer, shared_scores
 from fastlrann.runtime.errors import NotFiniteError
+from fastlrann.training.recipe import OWN_BCE
 from fastlrann.training.settings import Examples
 from fastlrann.training.state import State
 
@@ -80,7 +81,7 @@ class Core(ABC):
     @property
     def learns_from(self) -> Examples:
         """The form of the data that the model was fitted on."""
-        return "labels" if self.state.settings.get("loss") == "bce" else "positives"
+        return "labels" if self.state.settings.get("loss") in ("bce", OWN_BCE) else "positives"
 
     def with_notes(self, **notes: object) -> Self:
         """The same model, with more entries in its settings."""

@@ -1,6 +1,7 @@
 """The one table of kinds, which loading, the grid, the command line and the tests read."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,7 +30,7 @@ class Kind:
 
     def takes(self, argument: str) -> bool:
         """Whether the fit has this argument. Only some have `seed`, `callback` and `progress`."""
-        return argument in inspect.signature(self.fit).parameters
+        return argument in inspect.signature(self.fit, annotation_format=Format.STRING).parameters
 
     def taken(self, **options: object) -> dict[str, object]:
         """Those of these options that the fit has."""

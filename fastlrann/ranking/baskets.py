@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids, id_array
 from fastlrann.data.pairs import Pairs
 
-Basket: TypeAlias = Iterable[int | str] | np.ndarray
-Baskets: TypeAlias = Basket | Mapping[int, Basket] | Mapping[str, Basket]
+type Basket = Iterable[int | str] | np.ndarray
+type Baskets = Basket | Mapping[int, Basket] | Mapping[str, Basket]
 
 
 def read_baskets(given: Baskets, items: Ids) -> tuple[np.ndarray, Pairs]:

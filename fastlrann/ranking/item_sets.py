@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from itertools import islice
 from numbers import Real
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +14,7 @@ from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 
-ItemSets: TypeAlias = IdsLike | Mapping[int, IdsLike] | Mapping[str, IdsLike] | InteractionsLike
+type ItemSets = IdsLike | Mapping[int, IdsLike] | Mapping[str, IdsLike] | InteractionsLike
 _REMEDY = "; to skip such candidates, pass unknown_items='ignore'"
 
 

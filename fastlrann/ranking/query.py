@@ -89,7 +89,7 @@ class Query:
             lists = shared.take(np.zeros_like(self.rows))
         return replace(self, candidates=lists.without(self.own_hidden()).union(items))
 
-    def take(self, places: np.ndarray) -> "Query":
+    def take(self, places: np.ndarray) -> Query:
         """The query of some of its users."""
         lists = self.candidates
         own = lists.take(places) if isinstance(lists, Pairs) else lists

@@ -13,15 +13,15 @@ from fastlrann.data.seen import Seen
 from fastlrann.runtime.checks import positive, whole
 from fastlrann.runtime.dispatch import kernels
 
-MaxPer = Mapping[str, int]
+type MaxPer = Mapping[str, int]
 MOST_NOVELTY = 100
 _LEADING_ITEMS = 50  # whose scores give a user's scale
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    caps: "kernels.Caps"
-    book: "RuleBook"
+    caps: kernels.Caps
+    book: RuleBook
     novelty: float
 
     def fill(self, scores: np.ndarray, hidden: Pairs, rows: np.ndarray, best: np.ndarray) -> None:
@@ -58,7 +58,7 @@ class RuleBook:
         return Rules(self._caps(tuple(caps)), self, float(novelty))
 
     @property
-    def no_caps(self) -> "kernels.Caps":
+    def no_caps(self) -> kernels.Caps:
         return self._caps(())
 
     @cached_property
@@ -67,7 +67,7 @@ class RuleBook:
         steps = np.log2(self.seen.popularity + 4, dtype=np.float32) / 4
         return np.where(self.has_evidence, steps, steps.max()) - steps.min()
 
-    def _new_caps(self, caps: tuple[tuple[str, int], ...]) -> "kernels.Caps":
+    def _new_caps(self, caps: tuple[tuple[str, int], ...]) -> kernels.Caps:
         items, groups, most = ([np.empty(0, np.int32)] for _ in range(3))
         for name, cap in caps:
             if self.table is None:

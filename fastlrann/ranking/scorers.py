@@ -28,7 +28,7 @@ class Scorer(ABC):
         """A new array of the float32 scores of all items for each of these users."""
 
     @abstractmethod
-    def restricted(self, subset: np.ndarray) -> "Scorer":
+    def restricted(self, subset: np.ndarray) -> Scorer:
         """A scorer of these items alone, numbered by their place in `subset`."""
 
     @abstractmethod
@@ -36,7 +36,7 @@ class Scorer(ABC):
         """How many users to rank at once: enough to be efficient, few enough for Ctrl-C."""
 
     @abstractmethod
-    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: "Targets | None") -> None:
+    def feed(self, ranker: kernels.Ranker, users: np.ndarray, targets: Targets | None) -> None:
         """Give `ranker` the score of every item for these users."""
 
     def running(self) -> AbstractContextManager[None]:
@@ -51,7 +51,7 @@ class Targets:
         self.starts, self.items, self.counts, self.deep = starts, items, counts, deep
         self.owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
-    def attach(self, ranker: "kernels.Ranker", scores: np.ndarray) -> None:
+    def attach(self, ranker: kernels.Ranker, scores: np.ndarray) -> None:
         """`scores` must have the very bits that the ranker will be fed, or ties go wrong."""
         ranker.count(self.starts, scores, self.counts, self.deep)
 
@@ -65,7 +65,7 @@ class PackedItems:
         self.products = kernels.Products(self.factors, self.bias)
         self._packing, self._calls, self._users = threading.Lock(), 0, 0
 
-    def packed_for(self, users: int) -> "kernels.Products":
+    def packed_for(self, users: int) -> kernels.Products:
         with self._packing:
             # A sketch of the items repays its making once users keep coming.
             self._calls, self._users = self._calls + (users > 0), self._users + users
@@ -95,7 +95,7 @@ class DotScorer(Scorer):
     @classmethod
     def of(
         cls, users: np.ndarray, user_bias: np.ndarray, items: np.ndarray, item_bias: np.ndarray
-    ) -> "DotScorer":
+    ) -> DotScorer:
         return cls(users, user_bias, PackedItems(items, item_bias, users))
 
     def side(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -119,7 +119,7 @@ class DotScorer(Scorer):
 
     def feed(
         self,
-        ranker: "kernels.Ranker",
+        ranker: kernels.Ranker,
         users: np.ndarray,
         targets: Targets | None,
         extra: np.ndarray | None = None,
@@ -160,7 +160,7 @@ class RowScorer(Scorer):
     def batch_size(self) -> int:
         return max(1, min(32, 2**19 // self.items))
 
-    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: Targets | None) -> None:
+    def feed(self, ranker: kernels.Ranker, users: np.ndarray, targets: Targets | None) -> None:
         scores = self.rows(users)
         if targets:
             targets.attach(ranker, scores[targets.owners, targets.items])
@@ -235,11 +235,11 @@ class MixedScorer(Scorer):
         scores += self._dense.rows(users)
         return scores
 
-    def restricted(self, subset: np.ndarray) -> "MixedScorer":
+    def restricted(self, subset: np.ndarray) -> MixedScorer:
         return MixedScorer(self._dense.restricted(subset), self._sparse.restricted(subset))
 
     def batch_size(self) -> int:
         return min(self._dense.batch_size(), whole_bands(max(24, self._sparse.batch_size())))
 
-    def feed(self, ranker: "kernels.Ranker", users: np.ndarray, targets: Targets | None) -> None:
+    def feed(self, ranker: kernels.Ranker, users: np.ndarray, targets: Targets | None) -> None:
         self._dense.feed(ranker, users, targets, self._sparse.rows(users))

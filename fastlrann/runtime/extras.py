@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-_MODULES = {"report": ("matplotlib", "jinja2"), "sklearn": ("sklearn",)}
+_MODULES = {"report": ("matplotlib", "jinja2"), "sklearn": ("sklearn",), "numba": ("numba",)}
 
 
 def has_extra(extra: str) -> bool:

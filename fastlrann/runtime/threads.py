@@ -1,31 +1,26 @@
 """Plain threads over calls that release the GIL. They need no OpenMP and survive a fork."""
 
 import os
-import sys
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
+from fastlrann.runtime.blas import limit_this_thread
 from fastlrann.runtime.cgroups import core_limits
 from fastlrann.runtime.checks import whole
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-Step = Callable[[], bool]
-
-
-def allowed_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+type Step = Callable[[], bool]
 
 
 @cache
 def usable_cores() -> int:
     """Cores after affinity and a container's CPU quota."""
-    return min([allowed_cores(), *core_limits()])
+    return min([os.process_cpu_count() or 1, *core_limits()])
 
 
 def thread_count(threads: int | None) -> int:
@@ -40,7 +35,9 @@ class Crew:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._helpers = ThreadPoolExecutor(threads - 1, "fastlrann") if threads > 1 else None
+        self._helpers = None
+        if threads > 1:
+            self._helpers = ThreadPoolExecutor(threads - 1, "fastlrann", limit_this_thread)
         self._assisting: dict[Step, Future[None]] = {}
         self.on_exit: Callable[[], None] = lambda: None  # makes assisting steps return False
 
@@ -69,16 +66,19 @@ class Crew:
                     earlier.result()
                 self._assisting[step] = self._helpers.submit(repeat, step)
 
-    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    def map[Task, Result](
+        self, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> list[Result]:
         """Tasks must be short, since Ctrl-C and errors take effect between them."""
         results: dict[int, Result] = {}
-        numbers = iter(range(len(tasks)))
+        # A deque hands out each entry once even without the GIL, which an iterator does not.
+        waiting: deque[int | None] = deque([*range(len(tasks)), *[None] * self.threads])
         failed = False
 
         def work() -> None:
             nonlocal failed
             try:
-                while not failed and (number := next(numbers, None)) is not None:
+                while not failed and (number := waiting.popleft()) is not None:
                     results[number] = function(tasks[number])
             except BaseException:
                 failed = True
@@ -99,7 +99,7 @@ class Crew:
         return [results[number] for number in range(len(tasks))]
 
 
-def parallel_map(
+def parallel_map[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], threads: int
 ) -> list[Result]:
     if len(tasks) == 1:

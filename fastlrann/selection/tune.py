@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -22,13 +22,12 @@ from fastlrann.selection.criterion import criterion
 from fastlrann.training.loop import VALIDATION_K
 from fastlrann.training.settings import Choice, Settings, crossed
 
-M = TypeVar("M", bound=Model)
 MAX_TRIALS = 10_000
 _VALIDATION_USERS = 10_000
 _FOLDS = 10  # the best penalty depends on the size of the data, so little of it is held out
 
 
-def tune(
+def tune[M: Model](
     fit: Callable[..., M],
     data: InteractionsLike,
     *,
@@ -170,4 +169,4 @@ def _cuts(
 
 
 def _plain(value: object) -> object:
-    return value.item() if isinstance(value, np.number) else str(value)
+    return value.item() if isinstance(value, np.number) else getattr(value, "__name__", str(value))

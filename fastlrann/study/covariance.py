@@ -70,7 +70,7 @@ class CovarianceAnalysis(Analysis):
         )
 
 
-def _histograms(correlations: dict[str, list[Record]]) -> "Figure":
+def _histograms(correlations: dict[str, list[Record]]) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure((8, len(correlations)))

@@ -1,7 +1,6 @@
 """Which pairs a loss learns from, with what label and weight."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from fastlrann.ranking.protocols import HasFactors
 from fastlrann.training.recipe import GradientSettings
 from fastlrann.training.start import continued
 
-Weights: TypeAlias = bool | str | Sequence[float] | np.ndarray | None
+type Weights = bool | str | Sequence[float] | np.ndarray | None
 
 
 def named_weights(weights: Weights) -> bool | str | None:

@@ -21,7 +21,9 @@ class Fold:
 
 def plan_fold(old: Seen, unlearnt: np.ndarray, data: InteractionsLike, recipe: Recipe) -> Fold:
     data = old.widened(as_interactions(data))
-    new = examples_of(data, recipe.loss, recipe.negatives > 0, recipe.weights)
+    new = examples_of(
+        data, "bpr" if recipe.pairwise else "bce", recipe.negatives > 0, recipe.weights
+    )
     counts_add_up = recipe.weights != "none" and recipe.pairwise and data.kind == "count"
     seen, free_items = old.folded(new, unlearnt, add_values=counts_add_up)
 

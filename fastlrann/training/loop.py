@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from fastlrann.runtime.errors import DivergenceError, NotFiniteError
 from fastlrann.runtime.progress import progress_bar
 from fastlrann.training.state import State
 
-M = TypeVar("M", bound=Recommender)
-Callback = Callable[[int, M], object]
+type Callback[M] = Callable[[int, M], object]
 VALIDATION_K = 10
 
 
@@ -31,7 +30,7 @@ class Trainer(Protocol):
 
 
 @dataclass(frozen=True)
-class Watch(Generic[M]):
+class Watch[M: Recommender]:
     """How the caller watches a fit. `fit_bpr` describes each field but `tick`."""
 
     validation: InteractionsLike | None = None
@@ -49,7 +48,7 @@ class Watch(Generic[M]):
             raise TypeError("callback must be a function of (epoch, model)")
 
 
-def train(
+def train[M: Recommender](
     trainer: Trainer,
     epochs: int,
     build: Callable[[State], M],

@@ -1,7 +1,7 @@
 """The settings of a gradient fit: as the caller gives them, and filled in as a `Recipe`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.runtime.checks import one_of, positive, whole
 from fastlrann.runtime.limits import MAX_NEGATIVES, MAX_P
+from fastlrann.training.own_loss import OwnLoss
 from fastlrann.training.settings import (
     Choice,
     Examples,
@@ -23,6 +24,7 @@ from fastlrann.training.settings import (
 from fastlrann.training.state import StoredSettings
 
 LOSSES = ("log-sigmoid", "sigmoid", "bce")
+OWN_BPR, OWN_BCE = "own", "own-bce"  # how the settings name a caller's function
 DEFAULT_P = 32
 BCE_NEGATIVES = 8  # labels alone teach nothing of the items that a user never met
 # Of the softmax that picks a hard negative. Always taking the highest score can flatten all scores.
@@ -87,10 +89,11 @@ class Recipe:
     batch_size: int
     weights: str = "none"
     seed: int = 0
+    own: OwnLoss | None = None
 
     def __post_init__(self) -> None:
         one_of("recipe", self.recipe, METHODS)
-        one_of("loss", self.loss, LOSSES)
+        one_of("loss", self.loss, (OWN_BPR, OWN_BCE) if self.own else LOSSES)
         one_of("weights", self.weights, ("none", "log", "linear"))
         set_checked(
             self,
@@ -104,11 +107,12 @@ class Recipe:
         )
 
     @classmethod
-    def from_settings(cls, settings: StoredSettings) -> Self:
-        return cls(**{field.name: settings[field.name] for field in fields(cls)})
+    def from_settings(cls, settings: StoredSettings, own: OwnLoss | None = None) -> Self:
+        return cls(**{field.name: settings[field.name] for field in fields(cls)[:-1]}, own=own)
 
     def settings(self) -> StoredSettings:
-        return asdict(self)
+        stored = {field.name: getattr(self, field.name) for field in fields(self)[:-1]}
+        return stored | ({"loss_name": self.own.name} if self.own else {})
 
     @property
     def method(self) -> Method:
@@ -116,7 +120,7 @@ class Recipe:
 
     @property
     def pairwise(self) -> bool:
-        return self.loss != "bce"
+        return self.loss not in ("bce", OWN_BCE)
 
     @property
     def hard(self) -> bool:
@@ -166,10 +170,11 @@ class GradientSettings(Settings):
     def weight_rule(self) -> str:
         return self.weights if isinstance(self.weights, str) else "log" if self.weights else "none"
 
-    def filled(self, defaults: Defaults, p: int, seed: int) -> Recipe:
+    def filled(self, defaults: Defaults, p: int, seed: int, own: OwnLoss | None = None) -> Recipe:
         given = {name: getattr(self, name) for name in Defaults._fields}
         chosen = defaults._replace(**{name: v for name, v in given.items() if v is not None})
-        return Recipe(self.recipe, self.objective, p, *chosen, self.weight_rule, seed)
+        loss = self.objective if own is None else OWN_BCE if self.objective == "bce" else OWN_BPR
+        return Recipe(self.recipe, loss, p, *chosen, self.weight_rule, seed, own)
 
 
 def named_loss(loss: str | None, method: Method, options: tuple[str, ...]) -> str:

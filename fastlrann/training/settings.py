@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import product
-from typing import Literal, TypeVar
+from typing import Literal
 
 from fastlrann.data.interactions import Interactions
 from fastlrann.training.state import StoredSettings
 
-T = TypeVar("T")
-Examples = Literal["positives", "labels", "values"]
-Choice = dict[str, object]  # some settings, by name
+type Examples = Literal["positives", "labels", "values"]
+type Choice = dict[str, object]  # some settings, by name
 
 
-def option(default: T, parse: Callable[[str], object], meaning: str) -> T:
+def option[T](default: T, parse: Callable[[str], object], meaning: str) -> T:
     """A setting that the command line offers too. `parse` reads its text; `bool` makes a switch."""
     return field(default=default, metadata={"parse": parse, "help": meaning})
 

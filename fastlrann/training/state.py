@@ -8,7 +8,7 @@ import numpy as np
 from fastlrann.data.item_table import ItemTable
 from fastlrann.data.seen import Seen
 
-StoredSettings = dict[str, Any]  # JSON, which each kind of model checks when it takes it in
+type StoredSettings = dict[str, Any]  # JSON, which each kind of model checks when it takes it in
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class _FreeRows:
             self._gram = _gram(self.rows)
         return self._gram
 
-    def solve(self, other: "_FreeRows", l2: float, crew: Crew) -> None:
+    def solve(self, other: _FreeRows, l2: float, crew: Crew) -> None:
         before, p = self.rows[self.free], self.rows.shape[1]
         side = Side(self._liked, padded(before[:0], len(before)), crew)
         basis = Basis(other.gram(), side.rows.shape[1], l2)

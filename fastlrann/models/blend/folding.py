@@ -15,7 +15,7 @@ from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.threads import Crew
 from fastlrann.training.state import State
 
-Free = tuple[np.ndarray, np.ndarray]  # masks of the users and the items to fit anew
+type Free = tuple[np.ndarray, np.ndarray]  # masks of the users and the items to fit anew
 
 
 def folded_signals(

@@ -15,7 +15,7 @@ from fastlrann.evaluation.validation import LATEST_SHARE
 
 TREND_HALF_LIVES = (0.03, 0.2, 1.2)
 REPEAT_HALF_LIVES = (np.inf, 0.3, 3.0)
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Clock:
     horizon: float
 
     @classmethod
-    def of(cls, times: np.ndarray) -> "Clock":
+    def of(cls, times: np.ndarray) -> Clock:
         """The times must differ. A few that lie far in the future count as now."""
         start, end = np.quantile(times, [1 - LATEST_SHARE, 0.999], method="lower")
         if start == end:
@@ -33,7 +33,7 @@ class Clock:
             start, end = distinct[place - 1 : place + 1]
         return cls(float(end), float(end - start)).advanced(times)
 
-    def advanced(self, times: np.ndarray) -> "Clock":
+    def advanced(self, times: np.ndarray) -> Clock:
         """The clock at the latest of these times that follows the others within ten horizons."""
         later = np.sort(np.append(times[times > self.now].astype(float), self.now))
         strays = np.flatnonzero(np.diff(later) > 10 * self.horizon)

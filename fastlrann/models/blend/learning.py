@@ -18,13 +18,13 @@ from fastlrann.runtime.threads import Crew
 from fastlrann.training.loop import Watch
 from fastlrann.training.state import StoredSettings
 
-Tick = Callable[[float], None]  # is told each share of a signal's work as it gets done
+type Tick = Callable[[float], None]  # is told each share of a signal's work as it gets done
 
 
 def signal_settings(liked: Pairs, effort: float, seed: int) -> StoredSettings:
     """The settings of the learnt signals, which follow the data and the effort."""
     p = 64 if effort > 0.5 else 32
-    usual_epochs = default_settings("log-sigmoid", liked, None).epochs
+    usual_epochs = default_settings(True, liked, None).epochs
     members = max(1, round(effort**1.5))
     epochs = max(1, round(usual_epochs * min(effort, effort**0.5)))
     als: StoredSettings = {"p": p if liked.active_shape()[1] < 2000 else 2 * p, "seed": seed}

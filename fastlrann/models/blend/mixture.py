@@ -41,7 +41,7 @@ class LinkTerms:
     tilts: np.ndarray
 
     @cached_property
-    def kernel(self) -> "kernels.Links":
+    def kernel(self) -> kernels.Links:
         links = self.links
         return kernels.Links(
             links.starts, links.items, links.filled_values(), self.weights, self.tilts

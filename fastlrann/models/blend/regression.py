@@ -16,7 +16,7 @@ class Estimate:
     weights: np.ndarray
     curvature: np.ndarray
 
-    def without(self, columns: np.ndarray) -> tuple[float, "Estimate"]:
+    def without(self, columns: np.ndarray) -> tuple[float, Estimate]:
         """To second order: the loss that zeroing these weights adds, and the others' best then."""
         free = np.setdiff1d(np.flatnonzero(self.weights), columns)
         step = -self.weights

@@ -27,7 +27,7 @@ SIGNALS = {
     "repeats": ("had", "count", "short_count", "long_count"),
 }
 FACTOR_TERMS = {"bpr": "bpr", "als": "als", "content_factors": "als"}  # and the users' factors
-Weights = Mapping[str, Sequence[float]]  # for each term: the base, by item and by user
+type Weights = Mapping[str, Sequence[float]]  # for each term: the base, by item and by user
 NO_WEIGHT = (0.0, 0.0, 0.0)
 _MIDDLING_LENGTH = 20
 _RECENT_ITEMS = 10

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.runtime.checks import whole
+from fastlrann.training.own_loss import OwnLoss
 from fastlrann.training.recipe import (
     BCE_NEGATIVES,
     TEMPERATURE,
@@ -18,11 +19,26 @@ SHUFFLE_EVERY = 4  # epochs, where negatives are uniform
 
 
 def default_settings(
-    loss: str, trained: Pairs, negatives: int | None, epochs: int | None = None
+    pairwise: bool,
+    trained: Pairs,
+    negatives: int | None,
+    epochs: int | None = None,
+    loss: OwnLoss | None = None,
 ) -> Defaults:
-    """`negatives` and `epochs` are the caller's, if given, since other settings follow them."""
+    """`negatives`, `epochs` and `loss` are the caller's, if given. Other settings follow them."""
+    usual = _usual_settings(pairwise, trained, negatives, epochs)
+    if loss is None:
+        return usual
+    # The usual settings suit slopes of about 1, so they scale with the loss.
+    scale = loss.steepness
+    return usual._replace(lr=rounded(usual.lr / scale), l2=rounded(usual.l2 * scale))
+
+
+def _usual_settings(
+    pairwise: bool, trained: Pairs, negatives: int | None, epochs: int | None
+) -> Defaults:
     usual = round(np.clip(50 * (max(1, len(trained)) / 1e6) ** -0.25, 15, 50))
-    if loss == "bce":
+    if not pairwise:
         lr, l2, count = (0.03, 0.06, 0) if negatives == 0 else (0.08, 0.02, BCE_NEGATIVES)
     elif negatives == 1:
         lr, l2, count = 0.12, 0.03, 1

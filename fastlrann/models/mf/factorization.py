@@ -10,6 +10,7 @@ from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
+from fastlrann.models.core import check_array
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.defaults import default_settings
 from fastlrann.models.mf.members import MAX_MEMBERS, joined, member_recipes, parted
@@ -17,9 +18,11 @@ from fastlrann.models.mf.trainer import FactorTrainer
 from fastlrann.models.mf.wrapped import folded_arrays
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import whole
+from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import Crew
 from fastlrann.training.fold import plan_fold
 from fastlrann.training.loop import train
+from fastlrann.training.own_loss import OwnLoss
 from fastlrann.training.recipe import Recipe
 from fastlrann.training.state import State
 
@@ -82,12 +85,19 @@ class Factorization(FactorModel):
 
     def check_settings(self) -> None:
         shared = self.p % whole("members", self.state.settings.get("members", 1), 1, MAX_MEMBERS)
-        if self._has_recipe and (Recipe.from_settings(self.state.settings).p != self.p or shared):
+        if self._has_recipe and (self._recipe().p != self.p or shared):
             raise ValueError("the settings and the factors disagree about p")
 
     @property
     def _has_recipe(self) -> bool:
         return "recipe" in self.state.settings
+
+    def _recipe(self) -> Recipe:
+        settings, own = self.state.settings, None
+        if (table := self.state.arrays.get("loss_table")) is not None:
+            check_array("loss_table", table, (2, len(kernels.TABLE_MARGINS)), (np.float32,))
+            own = OwnLoss(str(settings["loss_name"]), np.ascontiguousarray(table))
+        return Recipe.from_settings(settings, own)
 
     def folded(self, data: InteractionsLike, threads: int) -> Self:
         data = as_interactions(data)
@@ -95,7 +105,7 @@ class Factorization(FactorModel):
             return self.from_state(self._folded_by_least_squares(data))
         if self.state.settings.get("members", 1) > 1:
             return self._folded_by_member(data, threads)
-        own = Recipe.from_settings(self.state.settings)
+        own = self._recipe()
         recipe = self._folding_recipe(own)
         fold = plan_fold(self.seen, ~self.has_evidence, data, recipe)
         with Crew(threads) as crew:
@@ -110,10 +120,10 @@ class Factorization(FactorModel):
         return self.from_state(replace(self.state, seen=fold.seen, arrays=arrays))
 
     def _folded_by_member(self, data: Interactions, threads: int) -> Self:
-        own, count = Recipe.from_settings(self.state.settings), self.state.settings["members"]
+        own, count = self._recipe(), self.state.settings["members"]
         recipes = member_recipes(replace(own, p=self.p // count), count)
         members = [
-            self.from_state(replace(state, settings=recipe.settings()))
+            self.from_state(State(state.seen, self.state.arrays | state.arrays, recipe.settings()))
             for state, recipe in zip(parted(self, count), recipes, strict=True)
         ]
         folded = [member.folded(data, threads) for member in members]
@@ -128,13 +138,13 @@ class Factorization(FactorModel):
         """The fit's own SGD, or the default one in the place of Adam."""
         if not own.method.dense_adam:
             return own
-        defaults = default_settings(own.loss, self.seen.trained, own.negatives)
+        defaults = default_settings(own.pairwise, self.seen.trained, own.negatives, loss=own.own)
         defaults = defaults._replace(negatives=own.negatives)
-        return Recipe("default", own.loss, self.p, *defaults, own.weights, own.seed)
+        return Recipe("default", own.loss, self.p, *defaults, own.weights, own.seed, own.own)
 
     def _folded_by_least_squares(self, data: Interactions) -> State:
         new = Seen.of_positives(self.seen.widened(data))
         seen, free_items = self.seen.folded(new, ~self.has_evidence)
         with serial_blas():
             arrays = folded_arrays(self, seen, new.trained.counts() > 0, free_items)
-        return replace(self.state, seen=seen, arrays=arrays)
+        return replace(self.state, seen=seen, arrays=self.state.arrays | arrays)

@@ -14,7 +14,7 @@ from fastlrann.models.mf.factorization import Factorization
 from fastlrann.models.mf.members import MAX_MEMBERS, Members, member_recipes, parted
 from fastlrann.models.mf.shrinkage import factor_share
 from fastlrann.models.mf.trainer import FactorTrainer
-from fastlrann.runtime.checks import as_seed, whole
+from fastlrann.runtime.checks import as_seed, one_of, whole
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.examples import (
@@ -24,6 +24,7 @@ from fastlrann.training.examples import (
     weighted,
 )
 from fastlrann.training.loop import Callback, Watch, train
+from fastlrann.training.own_loss import LossFunction, compiled_loss
 from fastlrann.training.recipe import DEFAULT_P, GradientSettings, named_loss
 from fastlrann.training.settings import option
 from fastlrann.training.start import resolve_p
@@ -31,7 +32,7 @@ from fastlrann.training.start import resolve_p
 
 @dataclass(frozen=True, kw_only=True)
 class BprSettings(GradientSettings):
-    loss: str | None = None
+    loss: str | LossFunction | None = None
     members: int = option(1, int, "independent fits to average, which share the p factors")
 
     def __post_init__(self) -> None:
@@ -41,14 +42,19 @@ class BprSettings(GradientSettings):
 
     @property
     def objective(self) -> str:
-        return named_loss(self.loss, self.method, ("log-sigmoid", "sigmoid"))
+        name = None if callable(self.loss) else self.loss
+        return named_loss(name, self.method, ("log-sigmoid", "sigmoid"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class BceSettings(GradientSettings):
+    loss: str | LossFunction | None = None
+
     @property
     def objective(self) -> str:
-        return "bce"
+        return one_of(
+            "loss", "bce" if self.loss is None or callable(self.loss) else self.loss, ["bce"]
+        )
 
 
 def fit_bpr(
@@ -61,7 +67,7 @@ def fit_bpr(
     l2: float | None = None,
     negatives: int | None = None,
     batch_size: int | None = None,
-    loss: str | None = None,
+    loss: str | LossFunction | None = None,
     members: int = 1,
     weights: Weights = None,
     init: FactorModel | None = None,
@@ -113,8 +119,9 @@ def fit_bpr(
     batch_size : int
         Samples whose losses are differentiated at the same point. Under SGD each then takes its
         own step, and Adam takes one step on their mean.
-    loss : {"log-sigmoid", "sigmoid"}
-        The default recipe's loss or the paper's.
+    loss : {"log-sigmoid", "sigmoid"} or function
+        The default recipe's loss, the paper's, or your own. A function takes the margin
+        s_ui - s_uj, and returns the loss and its slope. It needs the numba extra.
     members : int
         Average this many independent fits of `p / members` factors each. On large sparse data that
         ranks better than one wide fit.
@@ -161,6 +168,7 @@ def fit_bce(
     l2: float | None = None,
     negatives: int | None = None,
     batch_size: int | None = None,
+    loss: LossFunction | None = None,
     weights: Weights = None,
     init: FactorModel | None = None,
     items: ItemsLike | None = None,
@@ -188,6 +196,9 @@ def fit_bce(
         For each positive, also train on this many uniformly drawn items that the user has no label
         for, as -1. The default recipe draws 8, without which the lists would be poor. 0 fits the
         labels alone. Once it is given, any value above 0 is a positive.
+    loss : function, optional
+        Your own loss. It takes the margin r * s_ui, and returns the loss and its slope. It needs
+        the numba extra.
 
     The other parameters are those of `fit_bpr`.
 
@@ -198,7 +209,7 @@ def fit_bce(
     """
     settings = BceSettings(
         recipe=recipe, p=p, epochs=epochs, lr=lr, l2=l2, negatives=negatives,
-        batch_size=batch_size, weights=named_weights(weights),
+        batch_size=batch_size, weights=named_weights(weights), loss=loss,
     )  # fmt: skip
     watch = Watch(validation, patience, callback, progress)
     return _fit(data, settings, weights, init, items, watch, as_seed(seed), thread_count(threads))
@@ -206,7 +217,7 @@ def fit_bce(
 
 def _fit(
     data: InteractionsLike,
-    settings: GradientSettings,
+    settings: BprSettings | BceSettings,
     weights: Weights,
     init: FactorModel | None,
     items: ItemsLike | None,
@@ -224,7 +235,7 @@ def _fit(
 
 def fit_factors(
     seen: Seen,
-    settings: GradientSettings,
+    settings: BprSettings | BceSettings,
     init: FactorModel | None,
     watch: Watch[Factorization],
     seed: int,
@@ -237,12 +248,13 @@ def fit_factors(
     p = resolve_p(DEFAULT_P * members if settings.p is None and init is None else settings.p, init)
     replace(settings, p=p)  # checks that the members can share it
     p, loss = p // members, settings.objective
+    own = compiled_loss(settings.loss) if callable(settings.loss) else None
     if fixed := settings.method.fixed_defaults:
         defaults = fixed(loss, False)
     else:
         epochs = settings.epochs if init is None else None  # a warm start has no ground to make up
-        defaults = default_settings(loss, seen.trained, settings.negatives, epochs)
-    recipe = settings.filled(defaults, p, seed)
+        defaults = default_settings(loss != "bce", seen.trained, settings.negatives, epochs, own)
+    recipe = settings.filled(defaults, p, seed, own)
     held_out = validation_set(Factorization, seen, watch.validation, "ndcg")
     examples = weighted(seen.trained, recipe.weights)
     starts: Sequence[FactorModel | None] = [init] * members
@@ -258,8 +270,9 @@ def fit_factors(
         # A helper lingers with its own member between epochs, so each member needs its own.
         crews = [stack.enter_context(Crew(threads)) for _ in range(members)]
         share = factor_share(seen, examples, recipe, crews[0]) if shrinks else 1.0
+        recipes = member_recipes(recipe, members)
         trainer = Members([
-            FactorTrainer(seen, examples, own, start, crew, share=share)
-            for own, start, crew in zip(member_recipes(recipe, members), starts, crews, strict=True)
+            FactorTrainer(seen, examples, each, start, crew, share=share)
+            for each, start, crew in zip(recipes, starts, crews, strict=True)
         ])  # fmt: skip
         return train(trainer, recipe.epochs, Factorization.from_state, watch, held_out, threads)

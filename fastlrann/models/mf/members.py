@@ -30,7 +30,7 @@ def joined(states: Sequence[State]) -> State:
         factors *= np.float32(count**-0.5)
     arrays |= {name: np.mean([state.arrays[name] for state in states], axis=0) for name in _BIASES}
     settings = first.settings | {"p": count * first.settings["p"], "members": count}
-    return replace(first, arrays=arrays, settings=settings)
+    return replace(first, arrays=first.arrays | arrays, settings=settings)
 
 
 def parted(model: HasFactors, count: int) -> list[State]:

@@ -79,11 +79,13 @@ class FactorTrainer:
             4 * (width + 8) * batch * threads, "A batch of this size", "Lower batch_size"
         )
         objective, temperature = defaults.objective(recipe), defaults.temperature(recipe)
+        own = (recipe.own.address, recipe.own.table) if recipe.own else (0, None)
         self.learners = []
         for thread in range(threads):
             sampler = make_sampler(self.schedule, recipe, thread, threads)
             hard = kernels.HardNegatives(sampler, width, temperature) if recipe.hard else None
-            self.learners.append(kernels.Learner(sampler, users, copies, batch, objective, hard))
+            learner = kernels.Learner(sampler, users, copies, batch, objective, hard, *own)
+            self.learners.append(learner)
         self.helpers = [partial(learner.run, self.budget) for learner in self.learners[1:]]
         crew.on_exit = self.schedule.stop
 
@@ -111,7 +113,10 @@ class FactorTrainer:
         while more:
             self.crew.assist(self.helpers)
             more = self.learners[0].run(self.budget)
-        return self.end()
+        loss = self.end()
+        if self.recipe.own and not np.isfinite(loss):
+            self.recipe.own.blame(number)
+        return loss
 
     def state(self, last: bool) -> State:
         pool = np.asarray(self.schedule.pool)
@@ -129,6 +134,7 @@ class FactorTrainer:
             item_bias[unknown] = last_place(users, items[~unknown], item_bias[~unknown])
         arrays = {"user_factors": users, "item_factors": items, "item_bias": item_bias}
         arrays["user_bias"] = self.users.bias.copy()
+        arrays |= {"loss_table": self.recipe.own.table} if self.recipe.own else {}
         return shrunk(State(self.seen, arrays, self.recipe.settings()), self.share)
 
 

@@ -31,7 +31,7 @@ ACTIVATIONS = {
     "sigmoid": Activation(lambda z: 0.5 * np.tanh(0.5 * z) + 0.5, lambda h: h * (1 - h)),
 }
 
-Layer = tuple[np.ndarray, np.ndarray]  # W, of inputs x outputs, and b
+type Layer = tuple[np.ndarray, np.ndarray]  # W, of inputs x outputs, and b
 
 
 @dataclass(frozen=True)

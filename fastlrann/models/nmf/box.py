@@ -8,7 +8,7 @@ from fastlrann.models.nmf.limits import SLACK, Limits
 from fastlrann.runtime.dispatch import kernels
 
 
-def box_of(limits: Limits, order: Order, ids: Ids) -> "kernels.BoxProjection":
+def box_of(limits: Limits, order: Order, ids: Ids) -> kernels.BoxProjection:
     """The box of the rows with these ids. It refuses limits that no factors can satisfy."""
     low, high = np.full(len(ids), limits.low), np.full(len(ids), limits.high)
     projection = kernels.Projection(order, len(ids))

@@ -39,7 +39,7 @@ class AtLeast:
         object.__setattr__(self, "ratio", ratio)
 
 
-Constraints = AtLeast | Iterable[AtLeast | Iterable[AtLeast]]
+type Constraints = AtLeast | Iterable[AtLeast | Iterable[AtLeast]]
 
 
 def descending(ids: Iterable[int | str], ratio: float = 1.0) -> list[AtLeast]:

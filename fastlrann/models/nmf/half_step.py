@@ -153,7 +153,7 @@ class HalfStep:
         crew.map(fill, slices(len(rows), _BLOCK))
         return gram, targets
 
-    def _ordered_sweeps(self, problem: "kernels.Sweeps") -> None:
+    def _ordered_sweeps(self, problem: kernels.Sweeps) -> None:
         # One sweep of a large general graph costs as much as the rest of an iteration.
         count = max(1, min(_SWEEPS, 4000 // self.multipliers.shape[1]))
         steps = np.tile(self.moving, count)

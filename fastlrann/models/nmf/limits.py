@@ -14,8 +14,8 @@ from fastlrann.models.nmf.labels import label_ids
 from fastlrann.runtime.checks import one_of, positive, whole
 from fastlrann.training.state import StoredSettings
 
-Bounds = Sequence[float | None]
-Fixed = Mapping[int, ArrayLike]
+type Bounds = Sequence[float | None]
+type Fixed = Mapping[int, ArrayLike]
 SLACK = 1e-9  # by which a sum may miss 1
 _LARGEST_FACTOR = 1e12
 

@@ -123,7 +123,7 @@ class NMF(FactorModel):
             self.item_factors, items, copy=True
         )
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw each component over the items, and any curve that `p="auto"` chose by."""
         require_extra("report", "plot()")
         from fastlrann.models.nmf.plot import components_figure
