@@ -136,7 +136,7 @@ def makespan(costs, threads):
 def test_estimated_speed_up(timed, monkeypatch, data):
     """Time a default epoch on one thread, and spread its blocks over imagined cores."""
     train = real_data.gowalla_split()[0] if data == "Gowalla" else synthetic(100)[0]
-    epochs = default_settings("log-sigmoid", train.positives(), None).epochs
+    epochs = default_settings(True, train.positives(), None).epochs
     epoch, seen = FactorTrainer.epoch, {}
 
     def watched(trainer, number):

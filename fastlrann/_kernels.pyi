@@ -152,7 +152,13 @@ class Cooccurrences:
 
 class Links:
     def __init__(
-        self, starts: ndarray, targets: ndarray, values: ndarray, weights: ndarray, tilts: ndarray
+        self,
+        starts: ndarray,
+        targets: ndarray,
+        values: ndarray,
+        weights: ndarray,
+        tilts: ndarray,
+        knee: float,
     ) -> None: ...
     def add_scores(
         self,
@@ -196,7 +202,9 @@ def estimate_rows(
 ) -> ndarray: ...
 def compress_keys(keys: ndarray, first_user: int, counts: ndarray) -> ndarray: ...
 def count_items(items: ndarray, width: int) -> ndarray: ...
-def find_pairs(starts: ndarray, entries: ndarray, users: ndarray, items: ndarray) -> ndarray: ...
+def find_pairs(
+    starts: ndarray, entries: ndarray, users: ndarray, items: ndarray, inserting: bool
+) -> ndarray: ...
 def sorted_keys(keys: ndarray, lowest: int = 0) -> ndarray: ...
 
 class Layers:

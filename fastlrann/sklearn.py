@@ -89,9 +89,12 @@ class OrderedNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         given = constraint_list(self.item_order or [], "item_order")
         seed, fixed = self.random_state, self.fixed
         if len(names) and isinstance(fixed, Mapping):  # the fit sees only the columns' positions
-            fixed = dict(fixed) | {
-                k: v.rename(place) for k, v in fixed.items() if isinstance(v, pd.Series)
-            }
+            fixed = dict(fixed)
+            for k, given_values in fixed.items():
+                if isinstance(given_values, pd.Series | Mapping):
+                    if unknown := [label for label in dict(given_values) if label not in place]:
+                        raise ValueError(f"fixed[{k}] has the label {unknown[0]!r}, which X lacks")
+                    fixed[k] = pd.Series(given_values).rename(place)
         self.model_ = fit_nmf(
             X,
             self.n_components,

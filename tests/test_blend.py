@@ -1,7 +1,8 @@
 """`fl.fit` and its `Blend`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from scipy import optimize, sparse, special
 from zoo import all_scores, assert_same_model, pair_set, shop
 
 import fastlrann as fl
-from fastlrann.models.blend.history import Clock
+from fastlrann.models.blend.catalogue import SIGNALS
 from fastlrann.models.blend.regression import Choices
-from fastlrann.models.blend.terms import SIGNALS
+from fastlrann.models.signals.base import Signal
+from fastlrann.models.signals.terms import PerItem, PerPositive
 
 
 @cache
@@ -36,8 +38,7 @@ def with_every_term(data):
         patch.setattr("fastlrann.models.blend.fit.validation_cuts", lambda *_: [])
         model = fl.fit(data, exclude_seen=False, effort=0.25)
     rng = np.random.default_rng(0)
-    weights = {term: rng.normal(size=3).tolist() for terms in SIGNALS.values() for term in terms}
-    weights = {term: weights[term] for term in model.settings["weights"]}
+    weights = {term: rng.normal(size=3).tolist() for term in model.settings["weights"]}
     weights["bpr"][2] = weights["als"][2] = 0
     return model.with_notes(weights=weights)
 
@@ -60,7 +61,7 @@ def scores_by_the_manual(model, events):
     np.maximum.at(oldest, where[1], age)
     had = np.isfinite(youngest)
     later = (youngest[:, None, :] < youngest[:, :, None]).sum(axis=2)
-    links = (arrays[f"weights.{name}"] for name in ("values", "items", "starts"))
+    links = (arrays[f"neighbors.links.{name}"] for name in ("values", "items", "starts"))
     links = sparse.csr_array(tuple(links), (shape[1],) * 2).toarray()
     terms = {
         "bpr": arrays["bpr.users"] @ arrays["bpr.items"].T + arrays["bpr.bias"],
@@ -77,7 +78,7 @@ def scores_by_the_manual(model, events):
         total = own @ links
         terms[name] = np.sign(total) * (np.sqrt(np.abs(total) + 1 / 256) - 1 / 16)
         terms[f"strongest_{name}"] = np.sqrt(2 * own**2 @ links.clip(0) ** 2)
-    by_item = had.sum(axis=0) / (had.sum(axis=0) + settings["usual_count"]) - 0.5
+    by_item = had.sum(axis=0) / (had.sum(axis=0) + settings["balance"]["usual_count"]) - 0.5
     by_user = (had.sum(axis=1) / (had.sum(axis=1) + 20) - 0.5)[:, None]
     return sum(
         (base + for_item * by_item + for_user * by_user) * terms[term]
@@ -99,7 +100,7 @@ def test_scores_follow_the_manual_before_and_after_a_fold_in(variant, items):
 
 def test_an_items_own_row_of_reasons_holds_only_what_it_earns_alone():
     model = with_every_term(data := shop(users=40, items=40, days=60).filter())
-    personal = {"als", *SIGNALS["neighbors"], *SIGNALS["recent"]}
+    personal = {"als", *(term for term in model.settings["weights"] if "links" in term)}
     weights = {term: w for term, w in model.settings["weights"].items() if term not in personal}
     arrays = model.state.arrays | {"bpr.users": 0 * model.state.arrays["bpr.users"]}
     bare = fl.Blend.from_state(replace(model.with_notes(weights=weights).state, arrays=arrays))
@@ -174,6 +175,13 @@ def test_signals_that_do_not_help_are_dropped_and_not_stored():
 def test_the_training_part_of_a_random_split_is_validated_at_random():
     train = shop().split(0.2)[0]
     assert fl.fit(train.liked(1), effort=0.25).settings["validation"] == "random"
+    for same in (
+        fl.concat(train.split(0.1)),
+        train.to_frame(events=True),
+        train.filter(min_user=2),
+    ):
+        assert fl.fit(same, effort=0.25).settings["validation"] == "random"
+    assert fl.fit(fl.concat(shop().split(0.2)), effort=0.25).settings["validation"] == "time"
     assert fl.fit(train.split(by="time")[0], effort=0.25).settings["validation"] == "time"
 
 
@@ -208,22 +216,65 @@ def test_strangers_get_what_is_trending():
     assert next(lists) == next(lists)
 
 
-def test_stray_dates_do_not_move_the_clock():
-    times = np.arange(2000.0)
-    assert Clock.of(times) == Clock(1999, 198)
-    strayed = Clock.of(np.append(times, [-1e9, 1e9]))
-    assert strayed.now == 1999 and strayed.horizon == pytest.approx(198, abs=2)
-    assert Clock.of(times).advanced(times + 10**6).now == 1999 + 10**6
-    assert Clock.of(np.repeat([2020, 2024], [5, 95])) == Clock(2024, 4)
+def test_a_random_split_by_hand_is_pointed_out():
+    test = (events := shop().to_frame(events=True)).sample(frac=0.2, random_state=0)
+    with pytest.warns(UserWarning, match="earlier than the model's latest"):
+        fl.evaluate(fl.fit(events.drop(test.index), effort=0.25), test)
+
+
+@dataclass(frozen=True, eq=False)
+class Toy(Signal):
+    """The later an item was first seen, the better it is. A user's own items gain too."""
+
+    name = "toy"
+    priors: ClassVar = {"first_seen": (1.0, 1.0), "own": (1.0, 1.0)}
+
+    order: np.ndarray
+    scale: float = 0.5
+
+    @classmethod
+    def fit(cls, scene, training):
+        return cls(np.arange(len(scene.seen.items), dtype=np.float32))
+
+    def folded(self, scene, change):
+        return replace(
+            self, order=np.append(self.order, [99] * (len(change.items) - len(self.order)))
+        )
+
+    def terms(self, scene):
+        own = PerPositive(("own",), lambda users: np.ones((len(users.liked), 1), np.float32))
+        return [PerItem("first_seen", self.scale * self.order), own]
+
+
+def test_a_new_signal_needs_only_its_line_in_the_table(tmp_path, monkeypatch):
+    orders = pd.DataFrame({"user": [1, 1, 2, 3], "item": ["tea", "mug", "tea", "jam"]})
+    plain = fl.fit(orders)
+    SIGNALS.append(Toy)
+    try:
+        assert "toy" in weights_of(fl.fit(past_and_future()[0], effort=0.25))
+        fl.fit(orders).save(tmp_path / "model")
+        monkeypatch.setattr(Toy.__init__, "__defaults__", (7.0,))  # the file has its own constant
+        model = fl.load(tmp_path / "model")
+        np.testing.assert_allclose(all_scores(model)[1] - all_scores(plain)[1], [1, 0.5, 1], 1e-5)
+        later = model.fold_in(pd.DataFrame({"user": [4], "item": ["urn"]}))
+        assert later.recommend(2, k=1).items[0] == later.recommend_for(["tea"]).items[0] == "urn"
+        reasons = later.explain(2, "urn").set_index("item")["contribution"]
+        assert reasons["urn"] > 45 and reasons.sum() == pytest.approx(later.predict(2, "urn")[0])
+    finally:
+        SIGNALS.remove(Toy)
+    with pytest.raises(ValueError, match=r"later version.*a signal, 'toy'"):
+        fl.load(tmp_path / "model")
 
 
 def test_threads_change_nothing_with_times_and_repeats():
     assert_same_model(fl.fit(past_and_future()[0], exclude_seen=False, threads=5), fitted(False))
 
 
-def test_effort_scales_the_work_and_progress_shows(ratings, capsys):
+def test_effort_scales_the_work_and_progress_shows(ratings, capsys, monkeypatch):
+    monkeypatch.setattr("fastlrann.models.blend.fit.validation_cuts", lambda *_: [])
     quick, long = (fl.fit(ratings.liked(), effort=e, progress=True).settings for e in (0.25, 2))
-    assert quick["bpr"]["epochs"] < long["bpr"]["epochs"] and long["bpr"]["members"] == 3
+    quick, long = quick["signals"]["bpr"], long["signals"]["bpr"]
+    assert quick["epochs"] < long["epochs"] and long["members"] == 3
     assert "100%" in capsys.readouterr().err
 
 
@@ -239,8 +290,10 @@ def test_a_fit_that_cannot_fit_in_memory_is_refused(monkeypatch):
         fl.fit(sparse.coo_array(([1.0], ([10**6], [3]))))
 
 
-@pytest.mark.parametrize("name", ["ages", "counts", "trends", "als.items", "weights.items"])
+@pytest.mark.parametrize(
+    "name", ["recent.later", "trending.trends", "als.items", "bpr.bias", "neighbors.links.items"]
+)
 def test_arrays_that_do_not_fit_are_refused(name):
     state = with_every_term(shop(users=20, days=20).filter()).state
-    with pytest.raises(ValueError, match=r"shape|do not fit"):
+    with pytest.raises(ValueError, match=r"shape|not fit"):
         fl.Blend.from_state(replace(state, arrays=state.arrays | {name: state.arrays[name][1:]}))

@@ -210,3 +210,20 @@ def test_no_spelling_lets_an_output_replace_an_input(run, tmp_path, monkeypatch,
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     assert "would overwrite the input" in run(line, 1).err
     assert before == {path: path.read_bytes() for path in before}
+
+
+@pytest.mark.parametrize("text", ["max_per", "kind='count'", "a header=True b", "half_life"])
+def test_the_users_own_text_is_not_respelt(run, capsys, text):
+    run("fit train.csv --out m --model popular")
+    for words in (["recommend", "m", "--users", text], ["fit", f"{text}.csv", "--out", "m"]):
+        assert main(words) == 1
+        assert text in capsys.readouterr().err
+
+
+def test_a_threshold_from_python_or_the_shell_holds_in_both(run, tmp_path):
+    (tmp_path / "day.csv").write_text("user,item,rating\nnew,1000,3\nnew,1007,2\n")
+    fl.fit_als(fl.read("train.csv").liked(4)).save("python")
+    run("fit train.csv --out shell --model als --liked 4")
+    run("fold-in python day.csv --out python")
+    for model in (fl.load("python"), fl.load("shell").fold_in(fl.read("day.csv"))):
+        assert model.seen.positives.counts()[-1] == 0

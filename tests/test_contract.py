@@ -188,8 +188,9 @@ def test_threads_change_nothing(fit):
     assert_same_model(one, seven)
 
 
-def test_fold_in(fit):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(6))
+def test_fold_in(fit, seed):
+    rng = np.random.default_rng(seed)
     blocks = np.kron(np.eye(3), np.ones((40, 20))) * (rng.random((120, 60)) < 0.6)
     model = fit(blocks, epochs=60)
     before = pickle.loads(pickle.dumps(model))
@@ -211,8 +212,9 @@ def test_fold_in(fit):
         assert 900 not in bigger.recommend(range(1, 80), k=3).items
 
 
-def test_a_folded_item_goes_on_learning(fit, tmp_path):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_folded_item_goes_on_learning(fit, tmp_path, seed):
+    rng = np.random.default_rng(seed)
     blocks = np.kron(np.eye(3), np.ones((40, 20))) * (rng.random((120, 60)) < 0.5)
     buyers = [(user, 900) for user in range(80, 110)]
     fit(blocks, epochs=60).fold_in(pairs((0, 900))).save(tmp_path / "model")
@@ -308,3 +310,20 @@ def test_it_runs_in_the_grid_and_the_shell(name, ratings, tmp_path, capsys):
     assert isinstance(model := fl.load(out), KINDS[name].model)
     listed = [int(line.split(",")[1]) for line in capsys.readouterr().out.splitlines()[1:]]
     assert listed == model.recommend("u1", k=3).items.tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": True}, {"recipe": "paper"}], ids=str)
+@pytest.mark.parametrize("name", ["bpr", "bce", "mlp"])
+def test_an_item_without_events_is_known_and_last(name, options, ratings):
+    table = pd.DataFrame({"item": [1000, 5], "title": ["old", "new"]})
+    labels = ratings.binarize() if name == "bce" else ratings
+    for model in (
+        FITS[name](labels, items=table, **options),
+        FITS[name](labels, **options).fold_in(items=table),
+    ):
+        assert model.recommend("u1", k=99).items[-1] == 5
+        assert "new" in model.fold_in(pairs(("new", 1000, 1)).liked(4)).user_ids
+
+
+def test_every_kind_must_give_its_reasons():
+    assert "contributions" in fl.Model.__abstractmethods__

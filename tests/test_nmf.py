@@ -126,9 +126,9 @@ def test_a_converged_half_step_matches_clarabel(seed, shape, l2):
     matrix, other = random_matrix(rng, 10, 14), rng.random((14, 3))
     matrix[-1] = np.nan if seed % 2 else matrix[-1]
     order, cells, ours = random_order(rng, shape, 10), read_cells(matrix, None), np.zeros((10, 3))
-    HalfStep(Matrix(cells.observed, "missing"), order, cells.users, 3, Ridge(l2), Crew(1)).solve(
-        ours, other
-    )
+    HalfStep(
+        Matrix(cells.seen.trained, "missing"), order, cells.seen.users, 3, Ridge(l2), Crew(1)
+    ).solve(ours, other)
     x = cp.Variable((10, 3))
     errors = cp.multiply(~np.isnan(matrix), x @ other.T - np.nan_to_num(matrix))
     best = clarabel(

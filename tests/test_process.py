@@ -18,7 +18,7 @@ from zoo import FITS, python
 import fastlrann as fl
 from fastlrann.runtime import cgroups, limits
 from fastlrann.runtime import threads as _threads
-from fastlrann.runtime.blas import _libraries, serial_blas
+from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.dispatch import AVAILABLE
 
 PACKAGE = Path(fl.__file__).parent
@@ -212,11 +212,8 @@ def test_the_least_limit_of_nested_control_groups_counts(tmp_path, monkeypatch, 
 
 
 def blas_threads():
-    return {
-        each["num_threads"]
-        for each in threadpoolctl.threadpool_info()
-        if each["user_api"] == "blas"
-    }
+    libraries = threadpoolctl.threadpool_info()
+    return {each["num_threads"] for each in libraries if "numpy" in each["filepath"]}
 
 
 @pytest.mark.parametrize("caller_holds_control", [False, True])
@@ -225,7 +222,6 @@ def test_blas_is_serial_in_any_thread_and_then_as_it_was(caller_holds_control):
         with serial_blas():
             return blas_threads()
 
-    _libraries.cache_clear()  # other tests have loaded more copies of BLAS since
     with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
         if not caller_holds_control:
             assert inside() == {1}
@@ -237,7 +233,6 @@ def test_blas_is_serial_in_any_thread_and_then_as_it_was(caller_holds_control):
 
 def test_blas_stays_serial_until_the_last_of_overlapping_calls_ends():
     first, second = serial_blas(), serial_blas()
-    _libraries.cache_clear()
     with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
         first.__enter__()
         pool.submit(second.__enter__).result()
@@ -261,3 +256,15 @@ def test_run_py_says_how_to_get_the_python_that_the_tests_need(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, env={"PATH": str(tmp_path)})
     assert done.returncode == 1 and done.stderr.count("\n") == 1
     assert "needs Python 3.99" in done.stderr and not (tmp_path / ".venv").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these limits")
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_a_fit_past_ulimit_is_refused_before_it_starts(limit):
+    code = f"""
+import resource, psutil, pytest, fastlrann as fl
+data = fl.datasets.synthetic(200_000, 1000, 400_000)
+most = psutil.Process().memory_info().vms + 2**30
+resource.setrlimit(resource.{limit}, (most, most))
+print(pytest.raises(MemoryError, fl.fit_bpr, data, 2048).value)"""
+    assert "Lower p" in python(code)

@@ -1,20 +1,19 @@
 import json
 import mmap
 import os
-from pathlib import Path
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from zoo import FITS, assert_same_model, pairs, python
+from zoo import FITS, FIXTURES, assert_same_model, pairs, positives, python
 
 import fastlrann as fl
 from fastlrann.io.files import atomic_write
 from fastlrann.models.kinds import KINDS
 
-FIXTURES = Path(__file__).parent / "fixtures"
 STORED = ["factorization", "network", "nmf"]
 
 
@@ -47,7 +46,7 @@ def test_format_version_1_opens(kind):
 
 @pytest.mark.parametrize("kind", ["als", "neighbors", "popular", "blend"])
 def test_the_kinds_of_release_0_3_open_whole(kind, tmp_path):
-    model = fl.load(path := FIXTURES / f"{kind}-v1.model")
+    model = fl.load(FIXTURES / f"{kind}-v1.model")
     expected = pd.read_csv(FIXTURES / "shop-models-v1.csv").query("kind == @kind")
     top = model.recommend([1, 2, 3], k=3).to_frame()
     assert (
@@ -57,10 +56,7 @@ def test_the_kinds_of_release_0_3_open_whole(kind, tmp_path):
     np.testing.assert_allclose(top["score"], expected["score"], rtol=1e-4)
     assert model.fold_in(pairs((99, "P289"))).recommend(99, k=1).users.tolist() == [99]
     model.save(tmp_path / "again")
-    with np.load(path) as stored, np.load(tmp_path / "again") as again:
-        assert stored.files == again.files
-        for name in set(stored.files) - {"table.cells"}:  # whose bytes are Arrow's own affair
-            np.testing.assert_array_equal(again[name], stored[name], strict=True)
+    assert_same_model(fl.load(tmp_path / "again"), model)
     pd.testing.assert_frame_equal(
         model.items,
         fl.datasets.shop(1)[1].set_index("sku").loc[model.items.index],
@@ -68,6 +64,31 @@ def test_the_kinds_of_release_0_3_open_whole(kind, tmp_path):
         check_dtype=False,
         check_index_type=False,
     )
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("0.3.0/*.model")), ids=lambda path: path.stem)
+def test_models_of_0_3_0_serve_the_same_lists_and_fold_in(path, tmp_path):
+    expected = pd.read_csv(path.with_name("lists.csv")).query("model == @path.stem")
+    value = "rating" if re.search("ratings|liked|labels", path.stem) else "quantity"
+    columns = ["user", "item", value] + ["time"] * ("without-times" not in path.stem)
+    day = pd.read_csv(path.with_name("events.csv"))[-12:][columns]
+    fl.load(path).save(tmp_path / "again")
+    for model in (fl.load(path), fl.load(path, mmap=True), fl.load(tmp_path / "again")):
+        later = model.fold_in(day)
+        calls = {
+            "users": model.recommend([1, 2, 9], k=3),
+            "basket": model.recommend_for([101, 137, 112], k=3, exclude_seen=True),
+            "stranger": model.recommend(999, k=3, unknown="popular"),
+            "folded": later.recommend([26, 9], k=3),
+        }
+        for call, rows in expected.groupby("call"):
+            assert calls[call].items.tolist() == rows["item"].tolist(), call
+            np.testing.assert_allclose(calls[call].scores, rows["score"], rtol=2e-3)
+        assert positives(later) == positives(model) | set(
+            zip(day["user"], day["item"], strict=True)
+        )
+        later.save(tmp_path / "later")
+        assert_same_model(fl.load(tmp_path / "later"), later)
 
 
 def test_every_kind_of_model_has_a_stored_fixture():
@@ -97,8 +118,10 @@ def rewritten(kind, path, change):
 
 
 def test_foreign_and_newer_files_are_told_apart(tmp_path):
-    with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
-        fl.load(rewritten("nmf", tmp_path / "newer", lambda header, _: header.update(version=2)))
+    with pytest.raises(ValueError, match=r"later version.*format version 99.*upgrade"):
+        fl.load(rewritten("nmf", tmp_path / "newer", lambda header, _: header.update(version=99)))
+    with pytest.raises(ValueError, match=r"later version.*a kind of model, 'other'.*upgrade"):
+        fl.load(rewritten("nmf", tmp_path / "newer", lambda header, _: header.update(kind="other")))
     np.savez(tmp_path / "foreign.npz", header=np.array([print], object))
     for path in (tmp_path / "foreign.npz", __file__):
         with pytest.raises(ValueError, match="not a fastlrann model"):
@@ -123,7 +146,6 @@ def test_foreign_and_newer_files_are_told_apart(tmp_path):
         lambda h, m: m.pop("model.user_bias"),
         lambda h, m: h["user_ids"].pop(),
         lambda h, m: h["settings"].update(l2=-1),
-        lambda h, m: h.update(kind="other"),
     ],
 )
 def test_inconsistent_files_are_refused(tmp_path, kind, change):
@@ -181,7 +203,7 @@ def test_leftovers_name_their_target_and_do_not_pile_up(ratings, tmp_path):
         ("neighbors", "model.weights.items", 80),
         ("neighbors", "model.weights.values", np.inf),
         ("popular", "model.scores", np.nan),
-        ("popular", "ratings.counts", -1),
+        ("auto", "model.bpr.bias", np.nan),
     ],
 )
 def test_damaged_arrays_of_the_other_kinds_are_refused(ratings, tmp_path, name, member, value):
@@ -213,5 +235,5 @@ def test_a_mapped_model_shares_the_file_and_outlives_its_replacement(ratings, tm
 
 @pytest.mark.parametrize("name", ["factorization", "network", "nmf"])
 def test_a_file_of_an_earlier_release_can_be_mapped(name):
-    path = Path(__file__).parent / "fixtures" / f"{name}-v1.model"
+    path = FIXTURES / f"{name}-v1.model"
     assert_same_model(fl.load(path, mmap=True), fl.load(path))

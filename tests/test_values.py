@@ -121,6 +121,7 @@ def test_a_model_that_knows_no_ratings_takes_no_lone_star_for_a_like(first):
 
 def test_a_test_part_is_judged_by_the_training_means(ratings):
     train, test = ratings.split(0.3, by="user")
-    means, frame = train.to_frame().groupby("user")["rating"].mean(), test.to_frame()
+    stars, frame = train.to_frame().groupby("user")["rating"], test.to_frame()
+    means = stars.mean().where(stars.nunique() > 1, train.values.mean())
     liked = frame[frame["rating"] >= frame["user"].map(means) - 1e-6]
     assert pair_set(test.liked()) == set(zip(liked["user"], liked["item"], strict=True))

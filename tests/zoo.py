@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from scipy import sparse
 
 import fastlrann as fl
 from fastlrann.models.kinds import KINDS
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def _small(name):
@@ -92,6 +95,12 @@ def rows(data, events=False):
 def pair_set(data):
     frame = data.to_frame()
     return set(zip(frame["user"], frame["item"], strict=True))
+
+
+def positives(model):
+    liked = model.seen.positives
+    ids = model.user_ids[liked.users()].tolist(), model.item_ids[liked.items].tolist()
+    return set(zip(*ids, strict=True))
 
 
 def all_scores(model):

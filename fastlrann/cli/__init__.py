@@ -22,10 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         run = runner(arguments.command)
     finally:
         gc.enable()
-    return _exit_code(run, arguments)
+    return _exit_code(run, arguments, words)
 
 
-def _exit_code(run: Callable[[Namespace], None], arguments: Namespace) -> int:
+def _exit_code(run: Callable[[Namespace], None], arguments: Namespace, words: Sequence[str]) -> int:
     from fastlrann.cli.messages import in_flags, say
 
     try:
@@ -41,6 +41,6 @@ def _exit_code(run: Callable[[Namespace], None], arguments: Namespace) -> int:
         say("interrupted" + "; the same command resumes" * (arguments.command == "grid"))
         return 130
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
-        say(f"fastlrann: error: {in_flags(' '.join(str(error).split()))}")
+        say(f"fastlrann: error: {in_flags(' '.join(str(error).splitlines()), words)}")
         return 1
     return 0

@@ -6,7 +6,8 @@ from functools import partial
 from typing import TypedDict
 
 from fastlrann.data.events import REPEATS
-from fastlrann.data.kinds import KINDS as VALUE_KINDS
+from fastlrann.data.meaning import KINDS as VALUE_KINDS
+from fastlrann.data.meaning import OWN_MEAN
 from fastlrann.data.names import ROLES
 from fastlrann.evaluation.held_out import METRICS
 from fastlrann.io.text_file import LAYOUTS
@@ -17,7 +18,6 @@ READ_OPTIONS = (
     *("sep", "header", "quotes", "decimal", "dayfirst"),
 )
 _IDS: _IdsOption = {"nargs": "+", "action": "extend", "metavar": "ID"}
-OWN_MEAN = "mean"
 MODEL_OPTIONS = {
     setting.name: setting.metadata
     for kind in KINDS.values()

@@ -3,7 +3,6 @@
 import re
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,24 +11,22 @@ import pandas as pd
 import fastlrann as fl
 from fastlrann.cli.arguments import MODEL_OPTIONS
 from fastlrann.cli.inputs import (
-    Rule,
+    ABOVE_ZERO,
     check_output,
     chosen_rule,
     describe,
-    positives,
     read_data,
     read_for,
-    threshold_of,
-    usual_rule,
+    report_positives,
 )
 from fastlrann.cli.messages import say
+from fastlrann.data.batches import conformed, under_rule
 from fastlrann.data.values import NUMBER
 from fastlrann.evaluation.validation import telling_times
 from fastlrann.io.writing import TABLE_SUFFIXES
 from fastlrann.models.kinds import KINDS
+from fastlrann.selection.splits import in_form
 from fastlrann.training.recipe import BCE_NEGATIVES
-
-_ALL = 1e-30  # keeps every rating above 0, where a blend would choose among them itself
 
 
 def fit(arguments: Namespace) -> None:
@@ -50,21 +47,22 @@ def fit(arguments: Namespace) -> None:
         options.setdefault("negatives", BCE_NEGATIVES)  # so that positives alone will do
     data = read_data(arguments, arguments.file)
     describe(data)
-    rule = chosen_rule(arguments, usual_rule(data))
+    rule = chosen_rule(arguments, ...)
+    if name == "auto" and rule is None and data.kind == "rating":
+        rule = ABOVE_ZERO
     if examples == "values":
         say(f"Fitting all {len(data):,} values")
     else:
-        positives(data, rule)
-    # These let `evaluate` and `recommend` go on as the fit began.
-    notes = {"liked": rule} | ({} if arguments.exclude_seen is None else {"exclude_seen": False})
+        report_positives(in_form(data, examples, rule))
+    notes = {} if arguments.exclude_seen is None else {"exclude_seen": False}
 
     def fitted(part: fl.Interactions) -> fl.Model:
-        if name == "auto" and rule is None and part.kind == "rating":
-            part = part.liked(_ALL)
-        return kind.fit(_training(part, rule, examples), **options).with_notes(**notes)
+        return kind.fit(in_form(part, examples, rule), **options).with_notes(**notes)
 
     if arguments.holdout is not None:
-        _measure(fitted, *_held_out(data, arguments.holdout, arguments.seed or 0), rule)
+        train, test = _held_out(data, arguments.holdout, arguments.seed or 0)
+        train = train.filter()
+        _measure(fitted(train), fl.fit_popular(in_form(train, "positives", rule)), test)
         say("Fitting again on all the data")
     model = fitted(data)
     if isinstance(model, fl.Blend):
@@ -79,12 +77,9 @@ def fold_in(arguments: Namespace) -> None:
     _check_model_path(arguments.out, arguments.file, arguments.items)
     model, data = fl.load(arguments.model), None
     if arguments.file is not None:
-        data, rule = read_for(model, arguments)
-        if model.learns_from != "values":
-            positives(data, rule, model)
-        data = _training(data, rule, model.learns_from)
-        if rule is None and isinstance(model, fl.Blend) and data.kind != "count":
-            data = data.liked(_ALL)
+        data = read_for(model, arguments)
+        if model.seen.form != "values":
+            report_positives(data, model)
     later = model.fold_in(data, items=arguments.items, threads=arguments.threads)
     users, items = np.subtract(later.seen.shape, model.seen.shape)
     later.save(arguments.out)
@@ -107,19 +102,6 @@ def _kind_with(options: dict[str, object]) -> str:
     return "auto"
 
 
-def _liked(data: fl.Interactions, rule: Rule) -> fl.Interactions:
-    return data if rule is None else data.liked(threshold_of(rule))
-
-
-def _training(data: fl.Interactions, rule: Rule, examples: str) -> fl.Interactions:
-    """The data in the form that the kind learns from."""
-    if examples == "values":
-        return data
-    liked = _liked(data, rule)
-    has_dislikes = examples == "labels" and len(liked) < len(data)
-    return data.binarize(threshold_of(rule)) if has_dislikes else liked
-
-
 def _held_out(
     data: fl.Interactions, holdout: str, seed: int
 ) -> tuple[fl.Interactions, fl.Interactions]:
@@ -132,24 +114,18 @@ def _held_out(
         try:
             train, test = data.split(at=holdout)
         except ValueError as error:
-            cause = re.sub(r"^at |\bat=", "--holdout ", str(error))
+            cause = re.sub(r"\bat(= ?| (?=must))", "--holdout ", str(error))
             raise ValueError(f"{cause}. A share must be below 1") from None
         which = "the latest"
     say(f"Holding out {which} {len(test.events):,} of {len(data.events):,} rows")
     return train, test
 
 
-def _measure(
-    fitted: Callable[[fl.Interactions], fl.Model],
-    train: fl.Interactions,
-    test: fl.Interactions,
-    rule: Rule,
-) -> None:
+def _measure(model: fl.Model, popular: fl.Model, test: fl.Interactions) -> None:
     """Print the model's figures beside popularity's, for the users and items that it can know."""
-    train, test = train.filter(), _liked(test, rule)
-    known = test.aligned(train.users, train.items)
-    model, rows = fitted(train), {}
-    for name, rival in (("model", model), ("popularity", fl.fit_popular(_liked(train, rule)))):
+    test, rows = under_rule(conformed(test, model.seen)), {}
+    known = test.aligned(model.seen.users, model.seen.items)
+    for name, rival in (("model", model), ("popularity", popular)):
         with warnings.catch_warnings(action="ignore"):  # the line below says what they would
             report = fl.evaluate(rival, known, exclude_seen=model.excludes_seen)
         rows[name] = {metric: report[metric] for metric in ("ndcg", "recall", "hit", "coverage")}

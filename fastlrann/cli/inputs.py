@@ -5,31 +5,39 @@ from argparse import Namespace
 from functools import reduce
 from operator import or_
 from pathlib import Path
+from types import EllipsisType
 
 import numpy as np
 
 import fastlrann as fl
-from fastlrann.cli.arguments import OWN_MEAN, READ_OPTIONS
+from fastlrann.cli.arguments import READ_OPTIONS
 from fastlrann.cli.messages import say
+from fastlrann.data.batches import conformed
 from fastlrann.data.id_columns import ZERO_DECIMALS
 from fastlrann.data.ids import Ids
+from fastlrann.data.meaning import Liked
 from fastlrann.io.files import PathLike
+from fastlrann.selection.splits import in_form
 
-type Rule = float | str | None  # a threshold, OWN_MEAN, or None for every value above 0
+ABOVE_ZERO = 1e-30  # the threshold that keeps every rating, even for a blend
 
 
-def read_data(arguments: Namespace, path: PathLike) -> fl.Interactions:
+def read_data(
+    arguments: Namespace, path: PathLike, model: fl.Model | None = None
+) -> fl.Interactions:
+    """A file for a `model` is read as its own data was, unless the arguments say otherwise."""
     options = {name: getattr(arguments, name) for name in READ_OPTIONS}
     if arguments.event_weights:  # each word of the option gave a dict
         options["event_weights"] = reduce(or_, arguments.event_weights)
-    return fl.read(path, **options)
+    return fl.read(path, **options, like=model)
 
 
-def read_for(model: fl.Model, arguments: Namespace) -> tuple[fl.Interactions, Rule]:
-    """The file's events with ids of the model's types, and what counts as a positive among them."""
-    arguments.ids = arguments.ids or (model.seen.users.kind, model.seen.items.kind)
-    describe(data := read_data(arguments, arguments.file))
-    return data, chosen_rule(arguments, model.state.settings.get("liked", usual_rule(data)))
+def read_for(model: fl.Model, arguments: Namespace) -> fl.Interactions:
+    """The file's events, which the model judges by its rule unless the arguments have one."""
+    describe(data := read_data(arguments, arguments.file, model))
+    if (rule := chosen_rule(arguments, ...)) is not ...:
+        data = in_form(data, "positives", ABOVE_ZERO if rule is None else rule)
+    return data
 
 
 def describe(data: fl.Interactions) -> None:
@@ -50,31 +58,16 @@ def report_skipped(data: fl.Interactions) -> None:
         say(f"Left out {count:,} {'row' if count == 1 else 'rows'} with {reason}")
 
 
-def usual_rule(data: fl.Interactions) -> str | None:
-    return OWN_MEAN if data.kind == "rating" else None
+def chosen_rule(arguments: Namespace, default: Liked | EllipsisType) -> Liked | EllipsisType:
+    return None if arguments.all else default if arguments.liked is None else arguments.liked
 
 
-def chosen_rule(arguments: Namespace, default: Rule) -> Rule:
-    if arguments.all:
-        return None
-    return default if arguments.liked is None else arguments.liked
-
-
-def threshold_of(rule: Rule) -> float | None:
-    return None if isinstance(rule, str) else rule
-
-
-def positives(data: fl.Interactions, rule: Rule, model: fl.Model | None = None) -> fl.Interactions:
-    kept = data if rule is None else data.liked(threshold_of(rule))
-    if model is not None:
-        kept = model.seen.match(kept)
-    if rule is None:
-        counted = "every value above 0" if "value" in data.columns else "every pair"
-    else:
-        bar = "each user's mean" if rule == OWN_MEAN else f"{rule:g}"
-        counted = f"the liked ones, at or above {bar}; --all keeps all"
-    say(f"Positives: {np.count_nonzero(kept.values > 0):,} of {len(data):,} ({counted})")
-    return kept
+def report_positives(data: fl.Interactions, model: fl.Model | None = None) -> None:
+    values = data.unjudged if model is None else conformed(data, model.seen)
+    rule = values.meaning.rule_in_words() + "; --all keeps all" * (values.meaning.liked is not None)
+    if values.meaning.liked == ABOVE_ZERO:
+        rule = "every value above 0"
+    say(f"Positives: {np.count_nonzero(values.verdicts):,} of {len(values):,} ({rule})")
 
 
 def typed_ids(words: list[str] | None, ids: Ids) -> list[str] | list[int] | None:

@@ -4,6 +4,7 @@ import ast
 import re
 import shlex
 import sys
+from collections.abc import Callable, Sequence
 
 from fastlrann.cli.arguments import READ_OPTIONS
 
@@ -12,24 +13,43 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def in_flags(message: str) -> str:
-    """Name options as they are typed here, not as Python spells them."""
-    message = message.replace("use fold_in, or ask", "ask")
-    message = re.sub(r"event_weights=(\{.*\})", _weights_flag, message)
-    message = re.sub(r"\b(dayfirst|header|quotes)=True", r"--\1", message)
-    names = "|".join([*READ_OPTIONS, "unknown"])
-    message = message.replace("unknown_items='ignore'", "--unknown-items ignore")
-    message = re.sub(r"(, or to fold_in,)? with items=", " with --items", message)
-    message = message.replace("max_per", "--max-per").replace("half_life", "--half-life")
-    message = re.sub(rf"\b({names})=False", r"--no-\1", message)
-    message = re.sub(r"\b(unknown|kind|layout|repeats)='(\w+)'", r"--\1 \2", message)
-    message = re.sub(rf" ({names})=", r" --\1 ", message)
-    message = message.replace("event_weights", "--event-weights").replace(
-        ", --event-w", " --event-w"
+_OPTIONS = "|".join([*READ_OPTIONS, "unknown", "unknown_items"])
+_QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|(?<!\w)"(?:[^"\\]|\\.)*\""""
+_SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"use fold_in, or ask", "ask"),
+    (r"(, or to fold_in,)? with items=", " with --items"),
+    (r",? event_weights=(\{.*\})", lambda found: " " + _weights_flag(found[1])),
+    (r"\b(dayfirst|header|quotes)=True", r"--\1"),
+    (rf"\b({_OPTIONS})=False", r"--no-\1"),
+    (r"\b(unknown|unknown_items|kind|layout|repeats)='(\w+)'", r"--\1 \2"),
+    (rf"(?<= )({_OPTIONS})=(?![^ ,.]|[,.]\S)", r"--\1"),
+    (rf"(?<= )({_OPTIONS})=", r"--\1 "),
+    (r"\b(max_per|half_life|event_weights)\b", r"--\1"),
+]
+
+
+def in_flags(message: str, typed: Sequence[str] = ()) -> str:
+    """Name options as they are typed here, not as Python spells them.
+
+    The user's own text stays as it is. It is in quotes, or is one of the words that they `typed`.
+    """
+    theirs = [re.escape(word) for word in typed if re.search(r"[=_]", word)]
+    ours = [pattern for pattern, _ in _SPELLINGS]
+
+    def respelt(found: re.Match[str]) -> str:
+        if found["theirs"] is None:
+            for pattern, spelling in _SPELLINGS:
+                if own := re.compile(pattern).match(message, found.start()):
+                    if callable(spelling):
+                        return spelling(own)
+                    return own.expand(spelling).replace("_", "-")
+        return found[0]
+
+    return re.sub(
+        "|".join([f"(?P<theirs>{'|'.join([*theirs, _QUOTED])})", *ours]), respelt, message
     )
-    return re.sub(r" +([ ,.](?: |$))", r"\1", message).replace("  ", " ").strip()
 
 
-def _weights_flag(found: re.Match[str]) -> str:
-    weights = ast.literal_eval(found[1])
-    return shlex.join(["--event-weights", *(f"{event}={n}" for event, n in weights.items())])
+def _weights_flag(weights: str) -> str:
+    pairs = ast.literal_eval(weights).items()
+    return shlex.join(["--event-weights", *(f"{event}={weight}" for event, weight in pairs)])

@@ -9,8 +9,8 @@ import pandas as pd
 import fastlrann as fl
 from fastlrann.cli.inputs import (
     check_output,
-    positives,
     read_for,
+    report_positives,
     typed_basket,
     typed_ids,
 )
@@ -70,20 +70,11 @@ def info(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     model = _model(arguments, arguments.file)
-    data, rule = read_for(model, arguments)
-    ranking = arguments.metrics and [name for name in arguments.metrics if name != "rmse"]
-    figures: dict[str, float] = {}
-    if ranking != []:
-        figures |= fl.evaluate(
-            model,
-            positives(data, rule, model),
-            arguments.k,
-            metrics=ranking,
-            threads=arguments.threads,
-            **_rules(arguments),
-        )
-    if ranking != arguments.metrics:  # the error is of all values, liked or not
-        figures |= fl.evaluate(model, data, metrics="rmse", threads=arguments.threads)
+    data = read_for(model, arguments)
+    if arguments.metrics != ["rmse"]:
+        report_positives(data, model)
+    options = {"metrics": arguments.metrics, "threads": arguments.threads, **_rules(arguments)}
+    figures = fl.evaluate(model, data, arguments.k, **options)
     _deliver(
         pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out
     )

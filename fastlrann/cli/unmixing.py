@@ -16,7 +16,7 @@ from fastlrann.io.frame_files import read_numbers
 from fastlrann.io.writing import write_table
 from fastlrann.runtime.checks import one_of
 from fastlrann.runtime.extras import extra_needed, has_extra
-from fastlrann.training.state import StoredSettings
+from fastlrann.training.settings import StoredSettings
 
 _KEYS = ("p", "sum_to_one", "bounds", "fixed", "l1", "l2", "epochs", "item_order", "user_order")
 _TABLES = ("user_factors.csv", "item_factors.csv", "reconstruction.csv")

@@ -5,14 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
-from fastlrann.data.events import REPEATS, Events, ones
+from fastlrann.data.clock import in_unit_of
+from fastlrann.data.events import REPEATS, Events
 from fastlrann.data.ids import Ids
-from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions, judge
-from fastlrann.data.kinds import Meaning
-from fastlrann.data.pairs import Pairs, pair_keys
-from fastlrann.data.ratings import added
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.meaning import Meaning
 from fastlrann.runtime.checks import one_of
 
 
@@ -37,28 +34,34 @@ def concat(parts: Iterable[InteractionsLike], *, repeats: str | None = None) -> 
     users = reduce(Ids.extended, (batch.users for batch in batches))
     items = reduce(Ids.extended, (batch.items for batch in batches))
 
-    verdicts = [batch.verdict for batch in batches if batch.verdict]
-    rules = {(verdict.threshold, verdict.keeps_dislikes) for verdict in verdicts}
-    if len(verdicts) == len(batches) and len(rules) == 1:  # judge all the ratings together
-        ratings = concat([verdict.ratings for verdict in verdicts], repeats=repeats)
-        return judge(replace(verdicts[0], ratings=ratings, means=None, final=False))
+    batches = [batch.aligned(users, items) for batch in batches]
+    sources = [batch.source for batch in batches if batch.source is not None]
+    rules = {(source.meaning.liked, source.meaning.keeps_dislikes) for source in sources}
+    if len(sources) == len(batches) and len(rules) == 1:  # judge all the values together
+        return _joined(sources, repeats).judged()
+    if sources:  # each keeps its own verdicts
+        keeps = all(source.meaning.keeps_dislikes for source in sources)
+        labels = _joined([batch.signed() for batch in batches], repeats or "last")
+        return labels.binarize() if keeps else labels.liked()
+    return _joined(batches, repeats)
 
-    totals, aligned = None, []
-    for batch in batches:
-        batch = batch.judged_by(users, totals) if totals else replace(batch, verdict=None)
-        aligned.append(batch.aligned(users, items))
-        totals = added([totals, aligned[-1].labelled_totals], len(users))
-    logs, disliked = _without_later_dislikes(aligned)
+
+def _joined(batches: list[Interactions], repeats: str | None) -> Interactions:
+    meaning = _meaning([batch for batch in batches if len(batch.events)] or batches, repeats)
+    ticks = next((batch.meaning.ticks for batch in batches if batch.meaning.ticks), 0)
+    logs = [in_unit_of(batch.events, batch.meaning.ticks, ticks) for batch in batches]
+    withheld, scale = sum(batch.withheld for batch in batches), batches[0].scale
     return Interactions(
-        users,
-        items,
-        _joined(logs),
-        _meaning([batch for batch in aligned if len(batch.events)] or aligned, repeats),
+        batches[0].users,
+        batches[0].items,
+        Events.followed_by(*logs),
+        replace(meaning, ticks=ticks),
         batches[0].columns,
         dict(sum((Counter(batch.skipped) for batch in batches), Counter())),
         batches[0].name if len({batch.name for batch in batches}) == 1 else "",
-        disliked=disliked,
-        labelled_totals=totals,
+        # Parts of a random split that lack other parts are still judged by the whole.
+        scale=scale if withheld and scale and scale.of == "whole" else None,
+        withheld=withheld,
     )
 
 
@@ -77,34 +80,3 @@ def _meaning(batches: list[Interactions], repeats: str | None) -> Meaning:
     if len(rules := sorted({meaning.repeats for meaning in meanings})) > 1:
         raise ValueError(f"the parts merge repeats differently, by {rules}; choose with repeats=")
     return meanings[0]
-
-
-def _without_later_dislikes(batches: list[Interactions]) -> tuple[list[Events], Pairs | None]:
-    """Each batch's events, and the disliked pairs. A later batch overrules an earlier one."""
-    logs: list[Events] = []
-    disliked = None
-    for batch in batches:
-        if disliked is not None:
-            disliked = disliked.without(batch.pairs(valued=False))
-        if batch.disliked is not None:
-            disliked = batch.disliked if disliked is None else disliked.union(batch.disliked)
-        logs.append(batch.events)
-    if disliked is not None:
-        keys = pair_keys(disliked.users(), disliked.items)
-        logs = [log.take(~np.isin(pair_keys(log.users, log.items), keys)) for log in logs]
-    return logs, disliked
-
-
-def _joined(logs: list[Events]) -> Events:
-    logs = [log for log in logs if len(log)] or logs[:1]
-    times = [log.times for log in logs if log.times is not None]
-    if 0 < len(times) < len(logs):
-        raise ValueError("only some of the parts have times; read all with time=False, or none")
-    users = np.concatenate([log.users for log in logs])
-    all_ones = all((log.values == 1).all() for log in logs)
-    return Events(
-        users,
-        np.concatenate([log.items for log in logs]),
-        ones(len(users)) if all_ones else np.concatenate([log.values for log in logs]),
-        np.concatenate(times) if times else None,
-    )

@@ -41,6 +41,24 @@ class Events:
         times = None if self.times is None else self.times[which]
         return Events(users, self.items[which], values, times, self.distinct)
 
+    def as_ones(self) -> Events:
+        return replace(self, values=ones(len(self)))
+
+    def followed_by(self, *others: Events) -> Events:
+        """All that have events must have times, or none."""
+        logs = [log for log in (self, *others) if len(log)] or [self]
+        times = [log.times for log in logs if log.times is not None]
+        if 0 < len(times) < len(logs):
+            raise ValueError("only some of the parts have times; read all with time=False, or none")
+        users = np.concatenate([log.users for log in logs])
+        all_ones = all((log.values == 1).all() for log in logs)
+        return Events(
+            users,
+            np.concatenate([log.items for log in logs]),
+            ones(len(users)) if all_ones else np.concatenate([log.values for log in logs]),
+            np.concatenate(times) if times else None,
+        )
+
     def renumbered(self, user_rows: np.ndarray, item_rows: np.ndarray) -> Events:
         """The events under other numbers, without those whose user or item is now -1."""
         moved = replace(self, users=user_rows[self.users], items=item_rows[self.items])

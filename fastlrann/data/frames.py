@@ -64,7 +64,7 @@ def _choose(
     def sample(place: int) -> list[str]:
         return [str(cell)[:100].strip() for cell in head(place).dropna().tolist()]
 
-    return choose_columns(names, options.given, sample)
+    return choose_columns(names, options.for_columns(names), sample)
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:

@@ -1,5 +1,6 @@
 """Users' own ids, and the row that each one labels."""
 
+import re
 import threading
 from collections.abc import Iterable
 from functools import cached_property
@@ -160,6 +161,21 @@ class Ids:
 
     def take(self, which: np.ndarray) -> Ids:
         return Ids(self.values[which], self.side)
+
+    def like(self, known: Ids, *, from_text: bool) -> Ids:
+        """These ids in the type of the known ones, if they only happen to look like the other."""
+        if self.kind == known.kind or not len(self):
+            return self
+        if known.kind == "integer":
+            plain = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in self.values)
+            return Ids(self.values.astype(np.int64), self.side) if plain else self
+        if not from_text and not any(map(str.isdecimal, known.values)):
+            return self  # more likely, these are ids of something else
+        text = self.values.astype(str).astype(object)
+        if (unknown := known.find(text) < 0).any():  # they may have lost their leading zeros
+            padded = {each.lstrip("0"): each for each in known.values if each[:1] == "0"}
+            text[unknown] = [padded.get(each, each) for each in text[unknown]]
+        return Ids(text, self.side)
 
     def extended(self, other: Ids) -> Ids:
         """These ids, then those of `other` that are new."""

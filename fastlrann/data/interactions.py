@@ -12,34 +12,22 @@ from scipy import sparse
 from fastlrann.data import splits
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.cores import core
-from fastlrann.data.events import REPEATS, Events, Merged, merge, ones
+from fastlrann.data.events import REPEATS, Events, Merged, merge
 from fastlrann.data.frames import Frame, frame_table, is_frame, refuse_rows
 from fastlrann.data.ids import Ids, IdsLike
-from fastlrann.data.kinds import KINDS, Meaning
+from fastlrann.data.liking import Scale, as_labels, liked, refuse_unrated_marks, scale_for_later
 from fastlrann.data.matrices import Matrix, matrix_events
+from fastlrann.data.meaning import KINDS, OWN_MEAN, Meaning
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.ratings import RatingTotals, at_or_above, means_for_batch, refuse_unrated_marks
 from fastlrann.data.tables import EventWeights, Log, TableOptions, read_table, warn_of_skipped_rows
 from fastlrann.data.times import Moment, as_moment
 from fastlrann.runtime.checks import as_seed, number, one_of, whole
+from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.display import as_html
 from fastlrann.runtime.limits import check_size
 
 type Cut = float | np.ndarray | None  # one time, one for each user, or no limit
-
-
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """How `liked` or `binarize` made labels, so that a cut in time or a model can make them anew.
-
-    A `final` verdict is one that no model's knowledge of the users should change.
-    """
-
-    ratings: Interactions
-    threshold: float | None
-    keeps_dislikes: bool
-    means: np.ndarray | None
-    final: bool
+_WITHHELD = "fastlrann.withheld"  # among the attrs of a frame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,11 +61,9 @@ class Interactions:
     columns: dict[str, Hashable] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
     name: str = ""
-    disliked: Pairs | None = None  # the pairs that `liked` took out
-    means: np.ndarray | None = None  # what `liked` holds the ratings of a test part against
-    verdict: Verdict | None = None
-    labelled_totals: RatingTotals | None = None  # of the ratings behind these labels
-    randomly_split: bool = False  # so its test data is spread over its own times, not after them
+    source: Interactions | None = None  # the values that `liked` or `binarize` made these labels of
+    scale: Scale | None = None  # what the values are judged by
+    withheld: int = 0  # events that random splits took out; a test part counts them below 0
 
     def __post_init__(self) -> None:
         check_size(*self.shape, len(self.events))
@@ -101,7 +87,7 @@ class Interactions:
         repeats: str | None = None,
         unrated: float | None = None,
         dayfirst: bool | None = None,
-    ) -> Self:
+    ) -> Interactions:
         """Read a frame from pandas, Polars or Arrow that has one event a row.
 
         The options are those of `fastlrann.read`.
@@ -116,28 +102,36 @@ class Interactions:
             user=user, item=item, value=value, time=time, event=event, event_weights=event_weights,
             kind=kind, repeats=repeats, unrated=unrated, dayfirst=dayfirst,
         )  # fmt: skip
-        log = read_table(frame_table(frame, options), options)
-        warn_of_skipped_rows(log.skipped)
-        return cls.from_log(log)
+        data = read_frame(frame, options)
+        warn_of_skipped_rows(data.skipped)
+        return data
 
     @classmethod
     def from_log(cls, log: Log, name: str = "") -> Self:
         return cls(log.users, log.items, log.events, log.meaning, log.names, log.skipped, name)
 
     @classmethod
-    def from_matrix(cls, matrix: Matrix, *, kind: str = "count", repeats: str = "sum") -> Self:
+    def from_matrix(
+        cls, matrix: Matrix, *, kind: str | None = None, repeats: str | None = None
+    ) -> Self:
         """Read a SciPy sparse matrix or a 2-D array, with users as rows.
 
         The ids are the row and column numbers. A sparse matrix's stored zeros are kept, and an
-        array's zeros are absent. `kind` and `repeats` are those of `fastlrann.read`.
+        array's zeros are absent. `kind` and `repeats` are those of `fastlrann.read`. The values are
+        counts unless you say otherwise, or give the matrix to a model that was fitted on ratings.
 
         Examples
         --------
         >>> fl.Interactions.from_matrix(np.array([[5, 0, 3], [0, 4, 0]]), kind="rating")
         <Interactions: 2 users, 3 items, 3 ratings>
         """
-        meaning = Meaning(one_of("kind", kind, KINDS), one_of("repeats", repeats, REPEATS))
         (users, items), events = matrix_events(matrix)
+        basis = (
+            "stated" if kind else "rows" if getattr(matrix, "dtype", None) == np.bool_ else "values"
+        )
+        kind = one_of("kind", "count" if kind is None else kind, KINDS)
+        repeats = ("sum" if kind == "count" else "last") if repeats is None else repeats
+        meaning = Meaning(kind, one_of("repeats", repeats, REPEATS), basis)
         return cls(Ids.numbered(users, "user"), Ids.numbered(items, "item"), events, meaning)
 
     def __len__(self) -> int:
@@ -199,24 +193,26 @@ class Interactions:
         rows = self.events if events else self.merged
         ids = {"user": self.users.column(rows.users), "item": self.items.column(rows.items)}
         times = {} if rows.times is None else {"time": rows.times}
-        return pd.DataFrame({**ids, self.kind: rows.values, **times})
+        frame = pd.DataFrame({**ids, self.kind: rows.values, **times})
+        frame.attrs |= {_WITHHELD: self.withheld} if self.withheld else {}
+        return frame
 
     def liked(self, threshold: float | None = None) -> Interactions:
         """Keep the ratings at or above `threshold`, or each user's mean, as ones.
 
         All ids stay. The pairs that go are remembered, so that `recommend` never offers them. A
-        model that evaluates or folds in the result uses the means that it already knows.
+        model of the result remembers the rule, and applies it to later batches and to test data.
 
         Examples
         --------
         >>> fl.datasets.synthetic(50, 40, 500).liked(threshold=4).kind
         'label'
         """
-        return judge(self.first_verdict(threshold, keeps_dislikes=False))
+        return self._under_rule(threshold, keeps_dislikes=False)
 
     def binarize(self, threshold: float | None = None) -> Interactions:
         """Label what `liked` keeps as +1, and the rest as -1."""
-        return judge(self.first_verdict(threshold, keeps_dislikes=True))
+        return self._under_rule(threshold, keeps_dislikes=True)
 
     def split(
         self,
@@ -254,7 +250,7 @@ class Interactions:
             if test_size is not None or by != "time":
                 raise ValueError("at= is a cut in time, so it takes no test_size and no other by=")
             times = self._event_times("at=")
-            cut = as_moment("at", at, times)
+            cut = as_moment("at", at, self.meaning.ticks)
             if not (times < cut).any() or not (times >= cut).any():
                 side = "before" if (times >= cut).any() else "at or after"
                 raise ValueError(f"no event lies {side} at={at!r}, so one part would be empty")
@@ -326,10 +322,10 @@ class Interactions:
         """
         least, data = (whole("min_user", min_user), whole("min_item", min_item)), self
         if since is not None or until is not None:
-            times = self._event_times("since= or until=")
-            start = None if since is None else as_moment("since", since, times)
-            end = None if until is None else as_moment("until", until, times)
-            data = replace(self.during(start, end), labelled_totals=self.labelled_totals)
+            self._event_times("since= or until=")
+            start = None if since is None else as_moment("since", since, self.meaning.ticks)
+            end = None if until is None else as_moment("until", until, self.meaning.ticks)
+            data = self.during(start, end)
         pairs = data.merged
         if users is not None:
             pairs = pairs.take(np.isin(pairs.users, self.users.find(users)))
@@ -341,13 +337,19 @@ class Interactions:
     # What follows serves the rest of the package, and is not in the manual.
 
     def pairs(
-        self, which: np.ndarray | None = None, *, valued: bool = True, threads: int = 1
+        self,
+        which: np.ndarray | None = None,
+        *,
+        valued: bool = True,
+        values: np.ndarray | None = None,
+        threads: int = 1,
     ) -> Pairs:
-        """The pairs that a mask picks, as compressed rows."""
+        """The pairs that a mask picks, as compressed rows, with their own or other `values`."""
         kept = slice(None) if which is None or which.all() else which
         users, items = self.merged.users[kept], self.merged.items[kept]
         if valued:
-            return Pairs.build(users, items, self.values[kept], self.shape)
+            values = self.values if values is None else values
+            return Pairs.build(users, items, values[kept], self.shape)
         return Pairs.pattern(users, items, self.shape, threads)
 
     def positives(self, threads: int = 1) -> Pairs:
@@ -363,82 +365,108 @@ class Interactions:
         np.right_shift(pairs.items, 1, out=pairs.items)
         return Pairs(pairs.starts, pairs.items, signs.astype(np.float32), items)
 
-    def refusals(self) -> Pairs:
-        """The pairs that were rated below 0, or bought and then returned."""
-        refused = self.values < 0
-        if (pair_of := self._merged.pair_of) is not None and self.kind == "count":
-            refused[pair_of[self.events.values < 0]] = True
-        return self.pairs(refused & (self.values <= 0), valued=False)
-
-    def rating_totals(self) -> RatingTotals | None:
-        if self.kind == "rating":
-            return RatingTotals.of(self.merged, len(self.users))
-        return self.labelled_totals
-
     @property
     def pair_of(self) -> np.ndarray | None:
         """The place of each event's pair in `merged`, or None if no pair repeats."""
         return self._merged.pair_of
 
+    def event_counts(self) -> np.ndarray:
+        """How many events each pair has."""
+        if self.pair_of is None:
+            return np.broadcast_to(np.int32(1), len(self))
+        return kernels.count_items(self.pair_of, len(self)).astype(np.int32)
+
+    @cached_property
+    def verdicts(self) -> np.ndarray:
+        """A mask of the pairs that the rule for "liked" takes."""
+        return liked(self.merged, self.meaning, self.scale)
+
+    def judged(self) -> Interactions:
+        """The labels that the rule for "liked" makes of these values."""
+        if self.meaning.has_scale and self.scale is None:
+            return self._but(scale=Scale.own(self.merged, len(self.users))).judged()
+        if self.meaning.keeps_dislikes:
+            events = replace(self.merged, values=as_labels(self.verdicts))
+        elif self.kind == "count" and self.values.min(where=self.verdicts, initial=1) > 0:
+            events = self.events_of(self.verdicts)  # each purchase stays an event, and no return
+            events = events.take(events.values > 0).as_ones()
+        else:
+            events = self.merged.take(self.verdicts).as_ones()
+        repeats = "first" if self.meaning.repeats == "first" else "last"
+        meaning = Meaning("label", repeats, ticks=self.meaning.ticks)
+        return replace(self, events=events, meaning=meaning, source=self, scale=None)
+
+    @property
+    def unjudged(self) -> Interactions:
+        """The values behind these labels, or else this data itself."""
+        return self if self.source is None else self.source
+
+    def signed(self) -> Interactions:
+        """Labels with their dislikes among them as -1, and no tie to the values behind them."""
+        if self.source is None:
+            return self
+        return replace(self.source.meant(keeps_dislikes=True).judged(), source=None)
+
+    def _under_rule(self, threshold: float | None, *, keeps_dislikes: bool) -> Interactions:
+        rule = OWN_MEAN if threshold is None else number("threshold", threshold)
+        values = self if self.source is None else replace(self, source=None)
+        if self.source is not None and (
+            threshold is None or -1 < threshold <= 1
+        ):  # which changes no verdict
+            values, rule = self.source, self.source.meaning.liked or 0
+            keeps_dislikes &= values.meaning.keeps_dislikes
+        elif threshold is None and self.kind == "rating" and self.meaning.basis != "stated":
+            refuse_unrated_marks(self.values)
+        return values.meant(liked=rule, keeps_dislikes=keeps_dislikes).judged()
+
+    def meant(self, **changes: object) -> Interactions:
+        """The same events with another meaning."""
+        return self._but(meaning=replace(self.meaning, **changes))  # type: ignore[arg-type]
+
+    def _but(self, **changes: object) -> Interactions:
+        """A copy with the same events, which need not merge them again."""
+        other = replace(self, **changes)  # type: ignore[arg-type]
+        if "_merged" in vars(self) and other.meaning.repeats == self.meaning.repeats:
+            vars(other)["_merged"] = self._merged
+        return other
+
     def events_of(self, which: np.ndarray) -> Events:
         """The events of the pairs that a mask picks."""
-        pair_of = self._merged.pair_of
+        pair_of = self.pair_of
         return self.merged.take(which) if pair_of is None else self.events.take(which[pair_of])
 
-    def select(self, which: np.ndarray) -> Self:
+    def select(self, which: np.ndarray, *, with_dislikes: bool = True) -> Interactions:
         """The pairs that a mask picks, with their events."""
-        return replace(self, events=self.events_of(which), verdict=None)
+        if (source := self.source) is None:
+            return replace(self, events=self.events_of(which))
+        picked = np.full(len(source), with_dislikes)
+        if source.meaning.keeps_dislikes:
+            picked = which
+        elif source.pair_of is None or source.kind != "count":
+            picked[source.verdicts] = which
+        else:  # the labels' pairs may come in another order
+            rows = source.merged.take(source.verdicts)
+            picked[source.verdicts] = self.pairs(which, valued=False).holds(rows.users, rows.items)
+        return replace(source.select(picked), withheld=self.withheld).judged()
 
     def with_values(self, values: np.ndarray, kind: str | None = None) -> Self:
         """The merged pairs with other values."""
-        events, meaning = replace(self.merged, values=values), Meaning(kind or self.kind, "last")
-        return replace(self, events=events, meaning=meaning, means=None, verdict=None)
+        meaning = Meaning(kind or self.kind, "last", ticks=self.meaning.ticks)
+        events = replace(self.merged, values=values)
+        return replace(self, events=events, meaning=meaning, source=None, scale=None)
 
     def aligned(self, users: Ids, items: Ids) -> Self:
         """The same data numbered by other ids, without the events that those lack."""
         if users is self.users and items is self.items:
             return self
-        user_rows, item_rows = users.find(self.user_ids), items.find(self.item_ids)
-        disliked, verdict, totals = self.disliked, self.verdict, self.labelled_totals
-        old_rows = np.full(len(users), -1)
-        old_rows[user_rows[user_rows >= 0]] = np.flatnonzero(user_rows >= 0)
-        if disliked is not None:
-            moved = Events(disliked.users(), disliked.items, ones(len(disliked)))
-            moved = moved.renumbered(user_rows, item_rows)
-            disliked = Pairs.pattern(moved.users, moved.items, (len(users), len(items)))
-        if verdict is not None:
-            means = None if verdict.means is None else verdict.means[old_rows]
-            verdict = replace(verdict, ratings=verdict.ratings.aligned(users, items), means=means)
         return replace(
             self,
             users=users,
             items=items,
-            events=self.events.renumbered(user_rows, item_rows),
-            disliked=disliked,
-            means=None if self.means is None else self.means[old_rows],
-            verdict=verdict,
-            labelled_totals=totals and totals.take(old_rows),
+            events=self.events.renumbered(users.find(self.user_ids), items.find(self.item_ids)),
+            source=None if self.source is None else self.source.aligned(users, items),
+            scale=self.scale and self.scale.take(self.users.find(users.values)),
         )
-
-    def first_verdict(self, threshold: float | None, *, keeps_dislikes: bool) -> Verdict:
-        if threshold is not None:
-            number("threshold", threshold)
-        elif self.kind == "rating" and self.meaning.basis != "stated":
-            refuse_unrated_marks(self.values)
-        return Verdict(self, threshold, keeps_dislikes, self.means, final=self.means is not None)
-
-    def judged_by(self, users: Ids, earlier: RatingTotals | None) -> Interactions:
-        """A later batch, with what was liked decided by the `earlier` ratings of these users."""
-        verdict = self.verdict
-        if verdict is None or verdict.final or verdict.threshold is not None:
-            return self if verdict is None else replace(self, verdict=None)
-        ratings, means = verdict.ratings.judged_by(users, earlier), None
-        # A few low ratings under a neutral name look like labels or counts.
-        if earlier and ratings.meaning.basis == "values" and ratings.values.max(initial=0) <= 10:
-            ratings = replace(ratings, meaning=Meaning("rating", "last"))
-        if ratings.kind == "rating":
-            means = means_for_batch(ratings.merged, earlier, users.find(ratings.user_ids))
-        return replace(judge(replace(verdict, ratings=ratings, means=means)), verdict=None)
 
     def _event_times(self, option: str) -> np.ndarray:
         if self.events.times is None:
@@ -446,94 +474,70 @@ class Interactions:
         return self.events.times
 
     def timed_by_row(self, timed: bool) -> Interactions:
-        if self.verdict:
-            return judge(replace(self.verdict, ratings=self.verdict.ratings.timed_by_row(timed)))
+        if self.source is not None:
+            return self.source.timed_by_row(timed).judged()
         times = np.arange(len(self.events)) if timed else None
         return replace(self, events=replace(self.events, times=times))
 
-    def during(self, start: Cut, end: Cut, *, own_means: bool = False) -> Interactions:
-        """The events from `start` up to `end`. Labels are made anew from that time's ratings."""
-        if verdict := self.verdict:
-            ratings = verdict.ratings.during(start, end, own_means=own_means)
-            means = ratings.means if own_means else verdict.means
-            return judge(replace(verdict, ratings=ratings, means=means))
+    def during(self, start: Cut, end: Cut) -> Interactions:
+        """The events from `start` up to `end`. Labels are made anew from that time's values."""
+        if self.source is not None:
+            return self.source.during(start, end).judged()
         times, kept = self._event_times("a cut"), np.ones(len(self.events), bool)
         for cut, compare in ((start, np.greater_equal), (end, np.less)):
             if cut is not None:
                 kept &= compare(times, cut[self.events.users] if np.ndim(cut) else cut)  # type: ignore[index]
-        disliked = self.disliked if end is None else None  # these have no times to go by
-        return replace(self, events=self.events.take(kept), disliked=disliked, labelled_totals=None)
+        return replace(self, events=self.events.take(kept))
 
     def _cut(self, cut: Cut, end: Cut = None) -> tuple[Interactions, Interactions]:
-        train = replace(self.during(None, cut, own_means=True), randomly_split=False)
-        return _as_parts(train, self.during(cut, end))
+        values = self.unjudged
+        train = replace(values.during(None, cut), withheld=0)
+        if values.scale and values.scale.of != "earlier":  # the future must not move a mean
+            train = replace(train, scale=None)
+        train = train if self.source is None else train.judged()
+        return _as_parts(train, self.during(cut, end), 0)
 
-    def _hold_out(self, test: np.ndarray) -> tuple[Interactions, Interactions]:
-        train = replace(self.select(~test), randomly_split=True)
-        return _as_parts(train, replace(self.select(test), labelled_totals=None))
+    def _hold_out(self, held: np.ndarray) -> tuple[Interactions, Interactions]:
+        train, test = self.select(~held), self.select(held, with_dislikes=False)
+        return _as_parts(train, test, len(test.events))
 
 
 type InteractionsLike = Interactions | Frame | Matrix
 
 
-def as_interactions(data: InteractionsLike) -> Interactions:
+def read_frame(frame: Frame, options: TableOptions) -> Interactions:
+    data = Interactions.from_log(read_table(frame_table(frame, options), options))
+    withheld = frame.attrs.get(_WITHHELD) if isinstance(frame, pd.DataFrame) else 0
+    return replace(data, withheld=withheld) if withheld else data
+
+
+def as_interactions(data: InteractionsLike, like: Meaning | None = None) -> Interactions:
+    """A frame is read as the data was that it is `like`."""
     if isinstance(data, Interactions):
         return data
     if is_frame(data) or hasattr(data, "collect"):
-        return Interactions.from_frame(data)
+        data = read_frame(data, TableOptions(like=like))
+        warn_of_skipped_rows(data.skipped)
+        return data
     refuse_rows(data)
     return Interactions.from_matrix(data)
 
 
-def _liked_pairs(
-    verdict: Verdict, totals: RatingTotals | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """A mask of the pairs that were liked, and the means that decided it, if any did."""
-    ratings = verdict.ratings
-    if verdict.threshold is not None:
-        return ratings.values >= verdict.threshold, None
-    if ratings.kind == "label":  # a user with only dislikes is at their own mean too
-        return ratings.values > 0, None
-    means = verdict.means
-    if means is None:
-        means = (totals or RatingTotals.of(ratings.merged, len(ratings.users))).means()
-    return at_or_above(ratings.merged, means), means
-
-
-def judge(verdict: Verdict) -> Interactions:
-    """Turn ratings into labels."""
-    ratings, totals = verdict.ratings, verdict.ratings.rating_totals()
-    liked, means = _liked_pairs(verdict, totals if ratings.kind == "rating" else None)
-    disliked = ratings.disliked
-    if verdict.keeps_dislikes:
-        events = replace(ratings.merged, values=np.where(liked, np.float32(1), np.float32(-1)))
-    else:
-        if ratings.kind == "count" and ratings.values.min(where=liked, initial=1) > 0:
-            events = ratings.events_of(liked)  # each purchase stays an event, and no return does
-            events = events.take(events.values > 0)
-        else:
-            events = ratings.merged.take(liked)
-        events = replace(events, values=ones(len(events)))
-        low = ratings.pairs(~liked, valued=False)
-        disliked = low if disliked is None else low.union(disliked)
-    return replace(
-        ratings,
-        events=events,
-        meaning=Meaning("label", "first" if ratings.meaning.repeats == "first" else "last"),
-        disliked=disliked,
-        means=None,
-        verdict=replace(verdict, means=means),
-        labelled_totals=totals,
-    )
-
-
-def _as_parts(train: Interactions, test: Interactions) -> tuple[Interactions, Interactions]:
+def _as_parts(
+    train: Interactions, test: Interactions, withheld: int
+) -> tuple[Interactions, Interactions]:
     """Fix what is liked in each part, so that every model is measured on the same positives."""
-    if test.kind == "rating" and test.means is None:
-        rows = np.arange(len(test.users))
-        test = replace(test, means=means_for_batch(test.merged, train.rating_totals(), rows))
-    train, test = (
-        replace(part, skipped={}, verdict=part.verdict and replace(part.verdict, final=True))
-        for part in (train, test)
-    )
-    return train, test
+
+    def settled(part: Interactions, withheld: int) -> Interactions:
+        source, scale = part.source, part.scale
+        if source is not None:
+            source = settled(source, withheld)
+        elif scale and scale.of == "own":
+            scale = replace(scale, of="whole")
+        return replace(part, source=source, scale=scale, skipped={}, withheld=withheld)
+
+    if test.kind == "rating" and test.scale is None:
+        users = len(test.users)
+        scale = scale_for_later(Scale.own(train.merged, users), test.merged, np.arange(users))
+        test = replace(test, scale=scale)
+    return settled(train, train.withheld + withheld), settled(test, -withheld)

@@ -137,8 +137,8 @@ class Pairs:
         return self.places_of(other.users(), other.items)
 
     def places_of(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        users, items = (np.asarray(side, np.int64) for side in (users, items))
-        return kernels.find_pairs(self.starts, self.items, users, items)
+        users, items = (np.asarray(side, np.int32) for side in (users, items))
+        return kernels.find_pairs(self.starts, self.items, users, items, False)
 
     def holds(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.places_of(users, items) >= 0
@@ -155,13 +155,17 @@ class Pairs:
         kept[self.locate(other)] = False
         return self.where(kept[:-1])
 
+    def insertion_places(self, new: Pairs) -> np.ndarray:
+        """Where the new pairs, none of which is among these, would stand in the union."""
+        places = kernels.find_pairs(self.starts, self.items, new.users(), new.items, True)
+        return places + np.arange(len(new))
+
     def union(self, other: Pairs) -> Pairs:
         """The pairs of both. Where both have one, the other's value counts."""
         if not len(other):
             return self
         own, values = self.without(other), None
-        keys = (pair_keys(part.users(), part.items) for part in (own, other))
-        places = np.searchsorted(next(keys), next(keys)) + np.arange(len(other))
+        places = own.insertion_places(other)
         is_own = np.ones(len(own) + len(other), bool)
         is_own[places] = False
 
@@ -173,6 +177,19 @@ class Pairs:
         if self.values is not None or other.values is not None:
             values = merged(own.filled_values(), other.filled_values())
         return Pairs(own.starts + other.starts, merged(own.items, other.items), values, self.width)
+
+    def renumbered(self, old_rows: np.ndarray, item_rows: np.ndarray, width: int) -> Pairs:
+        """The `old_rows` in this order, with each item under its number in `item_rows`."""
+        taken = self.take(old_rows)
+        return Pairs.build(
+            taken.users(), item_rows[taken.items], taken.values, (len(old_rows), width)
+        )
+
+    def strongest(self, count: int) -> Pairs:
+        """Each row's largest values."""
+        order, places = np.lexsort((-self.filled_values(), self.users())), np.empty(len(self), int)
+        places[order] = np.arange(len(self)) - self.starts[self.users()]
+        return self.where(places < count)
 
     def stacked(self, below: Pairs) -> Pairs:
         starts = np.concatenate([self.starts, below.starts[1:] + len(self)])

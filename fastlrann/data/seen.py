@@ -1,19 +1,26 @@
-"""What a fitted model remembers of its training data."""
+"""A model's history: all that it has seen, and which of that it learns from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Literal, Self
 
 import numpy as np
 
-from fastlrann.data.frames import is_frame
+from fastlrann.data.clock import latest
+from fastlrann.data.events import Events
 from fastlrann.data.ids import Ids
-from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.interactions import Interactions
+from fastlrann.data.liking import Scale, as_labels
+from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.ratings import RatingTotals, added
+from fastlrann.data.records import Records
 
 type ExcludeSeen = bool | Literal["positives"]
+
+# What a model learns from: the positives alone or with their values, every pair's label alone or
+# times its value, or the values themselves.
+FORMS = ("positives", "counts", "labels", "weighted labels", "values")
 
 
 def leaves_out(exclude_seen: ExcludeSeen) -> bool:
@@ -23,31 +30,81 @@ def leaves_out(exclude_seen: ExcludeSeen) -> bool:
     return bool(exclude_seen)
 
 
+def examples(form: str, values: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """A mask of the pairs that this form learns from, and their values. None is all, and ones."""
+    if form == "values":
+        return values >= 0, values
+    liked = values > 0
+    if form in ("positives", "counts"):
+        return liked, None if form == "positives" or np.all(values == 1, where=liked) else values
+    if form == "labels":
+        return None, None if liked.all() else as_labels(liked)
+    return None, np.where(values == 0, -1, values)
+
+
+def refused(values: np.ndarray, counts: Callable[[], np.ndarray], meaning: Meaning) -> np.ndarray:
+    """A mask of the pairs that were disliked, or bought and then all returned."""
+    if meaning.kind != "count" or not (none_left := values == 0).any():
+        return values < 0
+    return (values < 0) | (none_left & (counts() > 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """The ids, the pairs that were `trained` on, and the `dropped` ones that users rated low."""
+    """The pairs that were `trained` on, in some `form`, and the `dropped` ones that were refused.
+
+    Serving needs no more. The `records` behind them are made when they are first asked for.
+    """
 
     users: Ids
     items: Ids
     trained: Pairs
     dropped: Pairs
-    ratings: RatingTotals | None = None  # each user's, by which a later batch is judged
+    meaning: Meaning = field(default_factory=partial(Meaning, basis="rows"))
+    form: str = "positives"
+    scale: Scale | None = None
     newcomers: np.ndarray | None = None  # marks the items that were folded in, and go on learning
+    recall: Callable[[], Records] | None = None
 
     @classmethod
-    def of(cls, data: Interactions, trained: Pairs) -> Seen:
-        dropped = Pairs.empty(data.shape) if data.disliked is None else data.disliked
-        if len(trained) < len(data):
-            dropped = dropped.union(data.refusals())
-        return cls(data.users, data.items, trained, dropped, data.rating_totals())
-
-    @classmethod
-    def of_positives(cls, data: Interactions, threads: int = 1) -> Seen:
-        return cls.of(data, data.positives(threads))
+    def of(cls, data: Interactions, form: str = "positives", threads: int = 1) -> Self:
+        source = data.unjudged
+        meaning, scale = source.meaning, source.scale
+        if data.source is not None and not meaning.keeps_dislikes:
+            form = "positives"
+        kept, values = examples(form, data.values)
+        if values is None:
+            trained = data.pairs(kept, valued=False, threads=threads)
+        else:
+            trained = data.signs(threads) if form == "labels" else data.pairs(kept, values=values)
+        dropped = Pairs.empty(data.shape)
+        if len(trained) < len(source):
+            out = refused(data.values, data.event_counts, meaning) if source is data else None
+            out = ~source.verdicts if out is None or kept is None else out & ~kept
+            dropped = source.pairs(out, valued=False)
+        if meaning.has_scale and (scale is None or scale.of == "earlier"):
+            scale = Scale.own(source.merged, len(data.users))
+        recall = None
+        if meaning.basis != "rows" or meaning.liked is not None or source.events.times is not None:
+            recall = partial(_records_of, source, trained, dropped)
+        return cls(data.users, data.items, trained, dropped, meaning, form, scale, None, recall)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Pickle it without the caches."""
-        return Seen, tuple(getattr(self, field.name) for field in fields(self))
+        """Pickle it without the caches, and without the data that the records come from."""
+        own = (getattr(self, each.name) for each in fields(self)[:-1])
+        return Seen, (*own, self.recall and partial(replace, self.records))
+
+    @cached_property
+    def records(self) -> Records:
+        if self.recall is None:
+            return Records.implied(self.trained, self.dropped, self.nothing, self.meaning)
+        return self.recall()
+
+    @cached_property
+    def now(self) -> float | None:
+        """The time of the latest event that is no stray. A stray counts as happening then."""
+        times = self.records.times
+        return None if times is None else latest(times, self.meaning.ticks)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -57,6 +114,16 @@ class Seen:
     def positives(self) -> Pairs:
         """What `evaluate` leaves out."""
         return self._trained_where(np.greater)
+
+    @cached_property
+    def positive_places(self) -> np.ndarray | slice:
+        """Where the positives are among the records."""
+        pairs = self.records.pairs
+        if len(pairs) == len(self.positives):
+            return slice(None)
+        if len(pairs) == len(self.positives) + len(self.dropped):  # which are fewer to look up
+            return np.delete(np.arange(len(pairs)), pairs.locate(self.dropped))
+        return pairs.locate(self.positives)
 
     @cached_property
     def hidden(self) -> Pairs:
@@ -86,63 +153,44 @@ class Seen:
             return self.nothing
         return self.positives if isinstance(exclude_seen, str) else self.hidden
 
-    def match(
-        self,
-        table: InteractionsLike,
-        read: Callable[[InteractionsLike], Interactions] = as_interactions,
-    ) -> Interactions:
-        """Read a table that is to be matched with these ids."""
-        data = read(table).judged_by(self.users, self.ratings)
-        if isinstance(table, Interactions) or is_frame(table):
-            return data
-        if data.shape != self.shape:
-            raise ValueError(f"the matrix has shape {data.shape}, but the model has {self.shape}")
-        for ids in (self.users, self.items):
-            if not ids.numbers_columns:
-                raise ValueError(
-                    f"a matrix's ids are its row and column numbers, and the model's {ids.side} "
-                    "ids are not; pass Interactions or a frame"
-                )
-        return data
+    def after(self, earlier: Seen, trained: Pairs) -> Seen:
+        """This history with an `earlier` one's other pairs, of which these are to be `trained` on.
 
-    def widened(self, data: Interactions) -> Interactions:
-        """New data, numbered by these ids followed by its own new ones."""
-        data = data.judged_by(self.users, self.ratings)
-        return data.aligned(self.users.extended(data.users), self.items.extended(data.items))
-
-    def aligned(self, users: Ids, items: Ids) -> Seen:
-        """The same, numbered by other ids that include all of these."""
-        old_rows, item_rows = self.users.find(users.values), items.find(self.items.values)
-
-        def moved(pairs: Pairs) -> Pairs:
-            pairs, shape = pairs.take(old_rows), (len(users), len(items))
-            return Pairs.build(pairs.users(), item_rows[pairs.items], pairs.values, shape)
-
-        ratings = self.ratings and self.ratings.take(old_rows)
-        return Seen(users, items, moved(self.trained), moved(self.dropped), ratings)
-
-    def updated(self, new: Seen, *, add_values: bool = False) -> Seen:
-        """Merge in what was seen of `widened` data. Where both have a pair, the new counts."""
-        trained, dropped = self.trained.enlarged(new.shape), self.dropped.enlarged(new.shape)
-        fresh = new.trained
-        if add_values and len(trained):
-            places = trained.locate(fresh)
-            earlier = np.where(places < 0, 0, trained.filled_values()[places])
-            fresh = fresh.with_values(fresh.filled_values() + earlier)
-        trained = trained.without(new.dropped).union(fresh)
-        dropped = dropped.without(fresh).union(new.dropped)
-        ratings = added([self.ratings, new.ratings], len(new.users))
-        return Seen(new.users, new.items, trained, dropped, ratings)
-
-    def folded(
-        self, new: Seen, unlearnt: np.ndarray, *, add_values: bool = False
-    ) -> tuple[Seen, np.ndarray]:
-        """As `updated`, with a mask of the items that the new data should teach.
-
-        Those are the items in it that the fit did not learn: new ones, `unlearnt` ones, and those
-        that an earlier batch brought.
+        The two may share events, so where both have a pair or a user's ratings, this one's count.
         """
-        young = unlearnt if self.newcomers is None else unlearnt | self.newcomers
-        young = np.pad(young, (0, len(new.items) - len(young)), constant_values=True)
-        seen = replace(self.updated(new, add_values=add_values), newcomers=young)
-        return seen, young & (new.trained.item_counts() > 0)
+        users, items = self.users.extended(earlier.users), self.items.extended(earlier.items)
+        rows, columns = earlier.users.find(users.values), items.find(earlier.items.values)
+        shape, own = (len(users), len(items)), self.records
+
+        def others(pairs: Pairs) -> Pairs:
+            return pairs.renumbered(rows, columns, len(items)).without(own.pairs.enlarged(shape))
+
+        dropped = others(earlier.hidden.without(trained)).union(self.dropped.enlarged(shape))
+        trained = others(trained).union(self.trained.enlarged(shape))
+        rest = own.pairs.enlarged(shape).without(trained).without(dropped)
+        records, scale = Records.implied(trained, dropped, rest, self.meaning), self.scale
+        old, user_rows = earlier.records, users.find(earlier.users.values)
+        if replace(earlier.meaning, columns={}) == replace(self.meaning, columns={}):
+            events = old.at(np.arange(len(old.pairs))).renumbered(user_rows, columns)
+            kept = records.pairs.holds(events.users, events.items)
+            records = records.overwritten(events.take(kept), old.counts[kept], old.settled[kept])
+        records = records.overwritten(own.at(np.arange(len(own.pairs))), own.counts, own.settled)
+        if scale:
+            scale = scale.take(self.users.find(users.values))
+            scale = (
+                scale.plus(earlier.scale.take(rows), scale.counts == 0) if earlier.scale else scale
+            )
+        recall = partial(replace, records, marks=own.marks)
+        return Seen(users, items, trained, dropped, self.meaning, self.form, scale, None, recall)
+
+
+def _records_of(data: Interactions, trained: Pairs, dropped: Pairs) -> Records:
+    whole = trained.with_values(None)
+    if len(whole) < len(data):
+        everything = len(trained) + len(dropped) == len(data)
+        whole = whole.union(dropped) if everything else data.pairs(valued=False)
+    nothing, counts = Pairs.empty(data.shape), data.event_counts()
+    records = Records.implied(whole, nothing, nothing, data.meaning)
+    records = records.overwritten(data.merged, counts, False)
+    repeated: Events = data.events_of(counts > 1)
+    return records.marked(repeated)

@@ -1,21 +1,22 @@
 """Turn the chosen columns of a table, from any source, into ids and events."""
 
 import warnings
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from fastlrann.data.cells import Coded, Column, as_text, coded_text
+from fastlrann.data.clock import in_unit, unit_of
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.events import REPEATS, Events, ones
 from fastlrann.data.id_columns import as_ids, id_cells, rows_without_id
 from fastlrann.data.ids import Ids
-from fastlrann.data.kinds import KINDS, Meaning, meaning_of
 from fastlrann.data.matrices import Matrix, matrix_events
+from fastlrann.data.meaning import KINDS, Meaning, meaning_of
 from fastlrann.data.names import ROLES, plain
-from fastlrann.data.times import as_times, numbered_days
+from fastlrann.data.times import DateOrder, as_times, numbered_days
 from fastlrann.data.values import as_values, narrowed
 from fastlrann.runtime.checks import number, one_of
 from fastlrann.runtime.errors import BadRowError, SkippedRowsWarning
@@ -41,6 +42,7 @@ class TableOptions:
     id_kinds: tuple[str | None, str | None] = (None, None)
     decimal: str | None = None
     dayfirst: bool | None = None
+    like: Meaning | None = None  # of a model's data, which settles what the options leave open
 
     def __post_init__(self) -> None:
         for name, options in (("kind", KINDS), ("repeats", REPEATS), ("decimal", (".", ","))):
@@ -56,6 +58,15 @@ class TableOptions:
     @property
     def given(self) -> dict[str, ColumnName]:
         return {role: getattr(self, role) for role in ROLES}
+
+    def for_columns(self, names: Sequence[Hashable]) -> dict[str, ColumnName]:
+        """What the caller says of each role, or else what held for the model's own data."""
+        given = self.given
+        for role, name in (self.like.columns if self.like else {}).items():
+            free = name is False or (name in names and name not in given.values())
+            if free and given.get(role, False) is None:
+                given[role] = name
+        return given
 
 
 @dataclass(frozen=True)
@@ -98,7 +109,13 @@ class _Rows:
 
 
 def read_table(table: Table, options: TableOptions) -> Log:
-    rows = _Rows(dict(table.columns))
+    rows, like = _Rows(dict(table.columns)), options.like
+    if like and options.event_weights is None and "event" in table.columns:
+        options = replace(options, event_weights=like.event_weights)
+    if like and options.unrated is None and "value" in table.columns:
+        options = replace(options, unrated=like.unrated)
+    options = replace(options, decimal=options.decimal or (like.decimal if like else None))
+    order, ticks = DateOrder(options.dayfirst, like.dayfirst if like else None), 0
     try:
         for side in ("user", "item"):
             rows.columns[side] = id_cells(rows.columns[side])
@@ -109,18 +126,35 @@ def read_table(table: Table, options: TableOptions) -> Log:
             as_ids(id_cells(rows.columns[side]), side, kind)
             for side, kind in zip(("user", "item"), options.id_kinds, strict=True)
         )
-        times = as_times(rows.columns["time"], options.dayfirst) if "time" in rows.columns else None
+        times = as_times(rows.columns["time"], order) if "time" in rows.columns else None
         if times is not None and "date" in plain(table.names["time"]):
             times = numbered_days(times)
+        if times is not None:
+            times = in_unit(times, ticks := unit_of(times))
     except BadRowError as error:
         place = error.row if rows.places is None else rows.places[error.row]
         raise BadRowError(place, error.problem) from None
     shape = len(users), len(items)
     check_size(*shape, len(user_rows))
     events = Events(user_rows, item_rows, ones(len(user_rows)) if values is None else values, times)
-    counted = values is None or options.event_weights is not None
-    kind = options.kind or ("count" if counted else None)
-    meaning = meaning_of(events, shape, table.names.get("value"), kind, options.repeats)
+    name = table.names.get("value")
+    if values is None:
+        meaning = meaning_of(events, shape, name, options.kind or "count", options.repeats)
+        meaning = meaning if options.kind else replace(meaning, basis="rows")
+    else:
+        kind = options.kind or (None if options.event_weights is None else "count")
+        meaning = meaning_of(events, shape, name, kind, options.repeats, like)
+    columns = {role: name for role, name in table.names.items() if isinstance(name, str | int)}
+    weights = options.event_weights
+    meaning = replace(
+        meaning,
+        ticks=ticks,
+        columns=columns | {role: False for role, name in options.given.items() if name is False},
+        event_weights={_event_key(n): float(w) for n, w in weights.items()} if weights else None,
+        unrated=None if options.unrated is None else float(options.unrated),
+        decimal=options.decimal,
+        dayfirst=order.dayfirst,
+    )
     return Log(users, items, events, meaning, table.names, rows.skipped)
 
 

@@ -3,6 +3,7 @@
 import re
 import warnings
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, timedelta
 from numbers import Real
 
@@ -30,12 +31,20 @@ _AFTER_CLOCK = re.compile(
 )
 
 
-def as_times(column: Column, dayfirst: bool | None = None) -> np.ndarray:
+@dataclass
+class DateOrder:
+    """Whether the day comes first: as stated, or else as the dates show, or else as is `usual`."""
+
+    dayfirst: bool | None = None
+    usual: bool | None = None
+
+
+def as_times(column: Column, order: DateOrder) -> np.ndarray:
     """Epoch numbers as they are, and dates as seconds since 1970 in UTC."""
     if isinstance(column, np.ndarray):
         return finite(column, "time")
     if isinstance(column, Coded):
-        return _written_times(column, dayfirst)
+        return _written_times(column, order)
     if pd.api.types.is_numeric_dtype(column.dtype):
         if pd.api.types.is_integer_dtype(column.dtype) and not column.hasnans:
             return column.to_numpy(np.int64, copy=True)
@@ -47,7 +56,7 @@ def as_times(column: Column, dayfirst: bool | None = None) -> np.ndarray:
         with suppress(pa.ArrowInvalid):
             cast_numbers(text[:100], form)  # a cast that fails on every cell is slow
             return cast_numbers(text, form).copy()
-    return _written_times(coded_text(text, dates=True), dayfirst)
+    return _written_times(coded_text(text, dates=True), order)
 
 
 def numbered_days(times: np.ndarray) -> np.ndarray:
@@ -70,23 +79,23 @@ def cast_numbers(text: pa.Array | pa.ChunkedArray, form: pa.DataType) -> np.ndar
     return numbers.view(np.int64) / 1e6 if form in ISO_TYPES else numbers
 
 
-def as_moment(name: str, moment: Moment, times: np.ndarray) -> float:
-    """A date or a number that the caller gave, on the scale of these times."""
+def as_moment(name: str, moment: Moment, ticks: int) -> float:
+    """A date or a number that the caller gave, in a unit of which a second has this many ticks."""
     if isinstance(moment, str) and NUMBER.fullmatch(moment):
         moment = int(moment) if moment.isdecimal() else float(moment)
     if isinstance(moment, Real) and not isinstance(moment, bool) and moment == moment:
         return moment
     try:
-        seconds = float(as_times(pd.Series([moment]).astype(str))[0])
+        seconds = float(as_times(pd.Series([moment]).astype(str), DateOrder())[0])
     except BadRowError:
         raise ValueError(
             f"{name} must be a number or a date such as '2024-01-31', not {moment!r}"
         ) from None
-    return seconds * ticks_per_second(name, times)
+    return _in_ticks(name, seconds, ticks)
 
 
-def as_span(name: str, span: Span, times: np.ndarray) -> float:
-    """A length of time that the caller gave, on the scale of these times."""
+def as_span(name: str, span: Span, ticks: int) -> float:
+    """A length of time that the caller gave, likewise."""
     if isinstance(span, str) and NUMBER.fullmatch(span):
         return positive(name, float(span))
     if not isinstance(span, str | timedelta | np.timedelta64):
@@ -99,21 +108,16 @@ def as_span(name: str, span: Span, times: np.ndarray) -> float:
         raise ValueError(
             f"{name} must be a number or a length such as '7D', not {span!r}"
         ) from None
-    return positive(name, seconds) * ticks_per_second(name, times)
+    return _in_ticks(name, positive(name, seconds), ticks)
 
 
-def ticks_per_second(name: str, times: np.ndarray) -> int:
-    """The unit of epoch times, which their size gives away: 1 for seconds, 1000 for ms."""
-    typical = float(np.median(times[:: len(times) // 1000 + 1])) if len(times) else 1e9
-    for ticks in (1, 10**3, 10**6, 10**9):
-        if 3e8 <= typical / ticks <= 4.2e9:  # the years 1980 to 2100
-            return ticks
-    if times.dtype.kind == "f" and 1e6 < abs(typical) < 1e11:  # dates of other years
-        return 1
-    raise ValueError(f"the times are plain numbers such as {times[0]}, so {name} must be a number")
+def _in_ticks(name: str, seconds: float, ticks: int) -> float:
+    if not ticks:
+        raise ValueError(f"the times are plain numbers and not dates, so {name} must be a number")
+    return seconds * ticks
 
 
-def _written_times(column: Coded, dayfirst: bool | None) -> np.ndarray:
+def _written_times(column: Coded, order: DateOrder) -> np.ndarray:
     cells, (day_rows, clock_rows) = column.cells, column.rows.T
     if not len(column):
         return np.empty(0)
@@ -128,9 +132,9 @@ def _written_times(column: Coded, dayfirst: bool | None) -> np.ndarray:
     if np.isnan(times).any():  # some clock is not a plain one, so the dates are read whole
         rows, both = pd.factorize(day_rows.astype(np.int64) * len(cells) + clock_rows)
         days, rest = (cells.take(part).reset_index(drop=True) for part in divmod(both, len(cells)))
-        return _date_seconds(Coded((days + " " + rest).str.strip(), rows), dayfirst)[rows]
+        return _date_seconds(Coded((days + " " + rest).str.strip(), rows), order)[rows]
     days = cells.where(np.isnan(clocks), "")
-    times += _date_seconds(Coded(days, day_rows), dayfirst)[day_rows]
+    times += _date_seconds(Coded(days, day_rows), order)[day_rows]
     return times
 
 
@@ -158,7 +162,7 @@ def _clock_ending(text: str) -> tuple[float, float]:
     return {"a": 0, "p": 12, "": np.nan}[half.lower()], -offset if sign == "-" else offset
 
 
-def _date_seconds(column: Coded, dayfirst: bool | None) -> np.ndarray:
+def _date_seconds(column: Coded, order: DateOrder) -> np.ndarray:
     """The time of each distinct cell."""
     cells = column.cells[~matching(column.cells, "")]
     cells = cells.str.replace(r"(\d)(?:T|,|,? at)$", r"\1", regex=True)
@@ -174,11 +178,13 @@ def _date_seconds(column: Coded, dayfirst: bool | None) -> np.ndarray:
         pd.Series(np.asarray(pc.struct_field(parts, n).cast("i8")), cells.index[lead])
         for n in range(2)
     )
-    if dayfirst is None:
-        dayfirst = bool((first > 12).any())
-        if not dayfirst and not (second > 12).any():
-            problem = "may put the day or the month first; say dayfirst=True or dayfirst=False"
-            refuse(first != second, "date", problem)
+    if order.dayfirst is None:
+        shown = (first > 12).any() or (second > 12).any()
+        order.dayfirst = bool((first > 12).any()) if shown else order.usual
+    if order.dayfirst is None:
+        problem = "may put the day or the month first; say dayfirst=True or dayfirst=False"
+        refuse(first != second, "date", problem)
+    dayfirst = bool(order.dayfirst)
     problem = f"does not put the {'day' if dayfirst else 'month'} first"
     refuse((second if dayfirst else first) > 12, "date", problem)
 

@@ -5,7 +5,7 @@ import numpy as np
 from fastlrann.data.events import Events
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions
-from fastlrann.data.kinds import Meaning
+from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import starts_of
 from fastlrann.runtime.checks import as_seed, whole
 from fastlrann.runtime.limits import check_size, require_memory

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.batches import matched
+from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.ranking.protocols import HasFactors
 from fastlrann.runtime.checks import as_seed
@@ -44,7 +45,7 @@ def covariance_correlations(
     if not isinstance(model, HasFactors):
         raise TypeError(f"this analysis needs a model with factors, not {type(model).__name__}")
     seen = model.seen
-    data = seen.match(data)
+    data = data if isinstance(data, Interactions) else matched(data, seen)
     seen.users.rows(data.user_ids[np.bincount(data.merged.users, minlength=data.shape[0]) > 0])
     seen.items.rows(data.item_ids[np.bincount(data.merged.items, minlength=data.shape[1]) > 0])
     pairs = data.aligned(seen.users, seen.items).pairs()

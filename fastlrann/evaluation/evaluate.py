@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fastlrann.data.batches import matched
 from fastlrann.data.frames import Frame
 from fastlrann.data.interactions import InteractionsLike, as_interactions
 from fastlrann.data.seen import ExcludeSeen, Seen
@@ -42,7 +43,7 @@ def evaluate(
         Lists are a frame of user, item and score or rank. A function takes an array of user ids,
         and returns their scores with a column for each of `seen.item_ids`.
     test : Interactions, frame or matrix
-        Matched with the model by id. A value above 0 is a positive.
+        Matched with the model by id. Its positives are those that the model's own rule takes.
     k : int
         The length of each list.
     metrics : names, optional
@@ -70,10 +71,10 @@ def evaluate(
     if isinstance(model, Recommender):
         if seen is not None:
             raise TypeError("seen= is for lists and functions; a model knows its training data")
-        rules, test = model.rule_book.rules(max_per, novelty), model.seen.match(test, model.read)
+        rules, test = model.rule_book.rules(max_per, novelty), matched(test, model.seen, model.read)
         exclude_seen = model.excludes_seen if exclude_seen is None else exclude_seen
         held_out = HeldOut(model.seen, test, metrics, exclude_seen, candidates)
-        held_out.warn()
+        held_out.warn(model.predicts_from)
         if rules is None:
             return held_out.measure(model, k, threads)
         best = rank_under(rules, model.scorer, held_out.query, k, threads)
@@ -84,8 +85,8 @@ def evaluate(
         raise TypeError("lists and functions need the data that they were made from; pass seen=")
     if max_per or novelty:
         raise TypeError("max_per and novelty apply to a fitted model, not to lists or a function")
-    known = Seen.of_positives(as_interactions(seen), threads)
+    known = Seen.of(as_interactions(seen), threads=threads)
     exclude_seen = True if exclude_seen is None else exclude_seen
-    held_out = HeldOut(known, known.match(test), metrics, exclude_seen, candidates)
+    held_out = HeldOut(known, matched(test, known), metrics, exclude_seen, candidates)
     held_out.warn()
     return measure_outside(source, held_out, k)

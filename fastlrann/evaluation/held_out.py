@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from fastlrann.data.batches import conformed, matched, under_rule
 from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import ExcludeSeen, Seen
@@ -35,11 +36,20 @@ class HeldOut:
         names = [metrics] if isinstance(metrics, str) else metrics or DEFAULT_METRICS
         self.metrics = [one_of("a metric", name, METRICS) for name in names]
         self.seen = seen
-        self.cells = given.aligned(seen.users, seen.items)
-        self.unknown = len(given) - len(self.cells)
         self.ranking = self.metrics != ["rmse"]
+        given = conformed(given, seen)
+        # Errors are of the values that the model learnt to predict.
+        errors_of = given if seen.form == "values" else under_rule(given)
+        self.cells = errors_of.aligned(seen.users, seen.items)
+        self.unknown = len(errors_of) - len(self.cells)
+        liked = (
+            self.cells
+            if errors_of is not given
+            else under_rule(given).aligned(seen.users, seen.items)
+        )
+        self.times = liked.events.times
 
-        pairs = self.cells.positives() if self.ranking else self.cells.pairs(valued=False)
+        pairs = liked.positives() if self.ranking else self.cells.pairs(valued=False)
         hidden_pairs = seen.left_out(exclude_seen)
         known = hidden_pairs if exclude_seen else seen.positives
         fresh = pairs.without(known if self.ranking else seen.trained)
@@ -50,7 +60,7 @@ class HeldOut:
             raise ValueError(
                 f"nothing to evaluate: of {len(given):,} held-out pairs, {self.unknown:,} have ids "
                 f"that the model lacks, {self.leaked:,} are in its training data and "
-                f"{len(self.cells) - len(pairs):,} are not above 0"
+                f"{len(given) - self.unknown - len(pairs):,} are no positives"
             )
         rows = np.flatnonzero(targets.counts())
         self.targets = targets.take(rows)
@@ -63,8 +73,18 @@ class HeldOut:
         lists, hidden = self.query.candidates, self.query.hidden.counts()[rows]
         self.ranked = lists.counts() if isinstance(lists, Pairs) else len(seen.items) - hidden
 
-    def warn(self) -> None:
+    def warn(self, validated_until: float | None = None) -> None:
+        """`validated_until` is the present of a model that was made to predict what follows it."""
         faults = []
+        if (
+            validated_until is not None
+            and self.times is not None
+            and np.median(self.times) < validated_until
+        ):
+            faults.append(
+                "most held-out events are earlier than the model's latest, but it was made to "
+                "predict later ones; use Interactions.split, or fit without the times"
+            )
         if self.unknown:
             faults.append(f"{self.unknown:,} held-out pairs have unknown ids and are left out")
         if self.leaked:
@@ -141,6 +161,6 @@ def validation_set(
 ) -> HeldOut | None:
     if validation is None:
         return None
-    held_out = HeldOut(seen, seen.match(validation, kind.read), metric)
+    held_out = HeldOut(seen, matched(validation, seen, kind.read), metric)
     held_out.warn()
     return held_out

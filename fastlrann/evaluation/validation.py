@@ -1,12 +1,11 @@
 """Cut validation data out of training data, for whatever chooses settings or weights."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from fastlrann.data.events import Events, ones
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.pairs import Pairs
 
@@ -31,14 +30,14 @@ class Cut:
         return np.flatnonzero(self.targets.counts()).astype(np.int32)
 
     def test(self) -> Interactions:
-        """The targets, as `evaluate` takes them."""
-        events = Events(self.targets.users(), self.targets.items, ones(len(self.targets)))
-        return Interactions(self.train.users, self.train.items, replace(events, distinct=True))
+        """The held-out data of the users and the items that are asked about."""
+        held, pairs = self.held, self.held.merged
+        return held.select(self.targets.holds(pairs.users, pairs.items), with_dislikes=False)
 
 
 def telling_times(data: Interactions) -> np.ndarray | None:
     """The times to validate over, if any. The training part of a random split is cut alike."""
-    times = None if data.randomly_split else data.events.times
+    times = None if data.withheld > 0 else data.events.times
     return times if times is not None and len(times) and times.min() < times.max() else None
 
 

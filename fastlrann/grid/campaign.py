@@ -131,8 +131,7 @@ class Campaign:
         run = self.tests(name)[0]
         pretrained = self.refit(self.grid.baseline or "", data) if run.pretrained else None
         model = fit(run, in_form(data, run.learns_from), self.inputs, pretrained, self.jobs)
-        notes: Record = {"liked": "mean" if data.kind == "rating" else None}
-        notes |= {} if self.grid.exclude_seen else {"exclude_seen": False}
+        notes: Record = {} if self.grid.exclude_seen else {"exclude_seen": False}
         if model.state.table is None:
             model = model.with_table(self.inputs.table, self.jobs)
         return model.with_notes(**notes)

@@ -11,8 +11,7 @@ from fastlrann.data.interactions import Interactions
 from fastlrann.models.base import Model
 from fastlrann.models.kinds import Kind
 from fastlrann.training.own_loss import LossFunction, compiled_loss
-from fastlrann.training.settings import Settings
-from fastlrann.training.state import StoredSettings
+from fastlrann.training.settings import Settings, StoredSettings
 
 CUSTOM = "custom"
 _DIGEST_MARK = "#"

@@ -5,7 +5,6 @@ import numpy as np
 from fastlrann.data.interactions import Interactions
 from fastlrann.evaluation.validation import LATEST_SHARE, telling_times
 from fastlrann.grid.plan import Record
-from fastlrann.selection.splits import in_form
 from fastlrann.training.recipe import BCE_NEGATIVES
 from fastlrann.training.settings import multiples
 
@@ -24,7 +23,7 @@ def default_config(data: Interactions) -> Record:
         "bpr": {"p": 64},
         "bce": {"negatives": BCE_NEGATIVES, "epochs": 20, "seeds": 1},
     }
-    if in_form(data, "values").values.min(initial=0) >= 0:
+    if data.kind == "count" or data.values.min(initial=0) >= 0:
         absent = "missing" if data.kind == "rating" else "zero"
         config["nmf"] = {"p": 16, "epochs": 30, "seeds": 1, "absent": absent}
     if np.prod(data.shape) <= _NETWORK_CELLS:  # a network scores every cell after every epoch

@@ -8,8 +8,7 @@ from typing import Any, Self
 
 from fastlrann.grid.custom import CUSTOM, custom_kind, with_functions
 from fastlrann.models.kinds import KINDS, Kind
-from fastlrann.training.settings import Settings
-from fastlrann.training.state import StoredSettings
+from fastlrann.training.settings import Settings, StoredSettings
 
 DEFAULT_BPR, POPULARITY = "BPR, our defaults", "Popularity"
 REFERENCE_MODEL = "popularity"  # how folders of format 1 name the model of the Popularity row

@@ -12,8 +12,7 @@ import pandas as pd
 from fastlrann.data.interactions import Interactions
 from fastlrann.grid.outcomes import Outcome, Outcomes, curves
 from fastlrann.grid.plan import Candidate, Grid, Record, Run
-from fastlrann.selection.criterion import criterion
-from fastlrann.selection.splits import Splits
+from fastlrann.selection.splits import Splits, criterion
 from fastlrann.selection.timed_splits import TimedSplits
 
 if TYPE_CHECKING:

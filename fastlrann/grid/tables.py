@@ -11,7 +11,7 @@ from fastlrann.grid.plan import Run
 from fastlrann.grid.plugins import analysis_named, protocol_named
 from fastlrann.grid.protocol import Protocol, Section
 from fastlrann.selection.splits import TEST_METRICS
-from fastlrann.training.state import StoredSettings
+from fastlrann.training.settings import StoredSettings
 
 
 def shown_settings(settings: StoredSettings) -> StoredSettings:

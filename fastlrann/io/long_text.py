@@ -41,7 +41,8 @@ def read_long_text(content: Content, options: TableOptions, text_options: TextOp
     if re.match(r'\{\s*"', header.rows[-1][1][0]):
         raise ValueError("this looks like JSON Lines, but line 1 is not a JSON object")
     with _suggesting(text_options, _WIDE if header.named else _LISTS):
-        places = choose_columns(header.names, options.given, header.sample, named=header.named)
+        given = options.for_columns(header.names)
+        places = choose_columns(header.names, given, header.sample, named=header.named)
     if not header.named and (text_options.layout, options.user, options.item) == (None,) * 3:
         _refuse_other_layouts(header, places, corner_is_data=text_options.header is False)
     reader = _Reader(file, places, options)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import pandas as pd
 
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.frames import as_pandas, frame_table
 from fastlrann.data.interactions import Interactions
+from fastlrann.data.seen import Seen
 from fastlrann.data.tables import (
     EventWeights,
     Log,
@@ -29,6 +31,10 @@ from fastlrann.runtime.errors import BadRowError
 type IdKind = str | type[int] | type[str] | None
 
 _LAYOUT_READERS = {"long": read_long_text, "wide": read_wide, "lists": read_lists}
+
+
+class HasHistory(Protocol):
+    seen: Seen
 
 
 def read(
@@ -52,6 +58,7 @@ def read(
     quotes: bool | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
+    like: HasHistory | None = None,
 ) -> Interactions:
     """Read delimited text, JSON Lines, a workbook, Matrix Market, or Parquet files.
 
@@ -86,6 +93,8 @@ def read(
         The separator; whether there is a header; "." or ","; whether 01/02/2024 is in February.
     quotes : bool, optional
         False reads quotes as plain text. True lets a quoted cell hold lines that look like rows.
+    like : fitted model, optional
+        Read the file as that model's data was read, where no other option says otherwise.
 
     Examples
     --------
@@ -94,10 +103,12 @@ def read(
     array([6.], dtype=float32)
     """
     path = Path(path).expanduser()
+    if like and ids is None:
+        ids = like.seen.users.kind, like.seen.items.kind
     options = TableOptions(
         user=user, item=item, value=value, time=time, event=event, event_weights=event_weights,
         kind=kind, repeats=repeats, unrated=unrated, id_kinds=_id_kinds(ids), decimal=decimal,
-        dayfirst=dayfirst,
+        dayfirst=dayfirst, like=like.seen.meaning if like else None,
     )  # fmt: skip
     text_options = TextOptions(layout=layout, sep=sep, header=header, quotes=quotes)
     try:

@@ -40,6 +40,10 @@ cdef class BoxProjection:
         misses[0] = misses[1] = 0
         for n in range(size):
             largest = max(largest, at.weight[n], fabs(at.pull[n]))
+        for n in range(size + 1):
+            if fabs(push[n]) > 1e6 * largest:  # they are from before the component died out
+                memset(push, 0, (size + 1) * sizeof(double))
+                shift = 0
         for attempt in range(MOST_ROUNDS):
             self.within_bounds(at, shift, push)
             miss = sum_of(at.x, size) - 1
@@ -51,15 +55,25 @@ cdef class BoxProjection:
             shifts[side], misses[side] = shift, miss
             if misses[1 - side] == 0:
                 step = 4 * step if step else min(fabs(miss), 1.0) * per_row
-                if step > 2e12 * largest:  # the bounds leave no room
-                    return
+                if step > 2e12 * largest:  # the bounds leave no room, or the search is lost
+                    break
                 shift += -step if side else step
                 continue
             share, width = misses[0] / (misses[0] - misses[1]), shifts[1] - shifts[0]
             push[size] = shift = shifts[0] + width * (0.5 if attempt % 3 == 2 else share)
             if width * min(-misses[0], misses[1]) < 1e-14 * per_row:
                 break
-        share = misses[0] / (misses[0] - misses[1])
+        # Any missing end is one that surely lies beyond: the least values, or the greatest.
+        for side in range(2):
+            if misses[side] == 0:
+                for n in range(size):
+                    self.ends[side, n] = self.high[n] if side else self.low[n]
+                if side and self.high[0] == INFINITY:
+                    for n in range(size):
+                        self.ends[1, n] = max(self.low[n], 1.0)
+                    self.order.lift(&self.ends[1, 0])
+                misses[side] = sum_of(&self.ends[side, 0], size) - 1
+        share = min(max(misses[0] / (misses[0] - misses[1]), 0.0), 1.0) if misses[0] < misses[1] else 0
         for n in range(size):
             at.x[n] = max((1 - share) * self.ends[0, n] + share * self.ends[1, n], self.low[n])
         self.order.lift(at.x)

@@ -7,12 +7,12 @@ cdef struct Cell:
 
 cdef struct LinkWeights:
     float total, total_by_item, strongest, strongest_by_item
+    float knee  # the root is straight for totals below its square
 
 
 cdef inline float cell_score(Cell cell, LinkWeights w, float tilt) noexcept nogil:
     """Both terms are roots, since each further link tells less than the one before."""
-    cdef float knee = 0.0625  # the root is straight for totals below its square
-    cdef float root = copysignf(sqrtf(fabsf(cell.total) + knee * knee) - knee, cell.total)
+    cdef float root = copysignf(sqrtf(fabsf(cell.total) + w.knee * w.knee) - w.knee, cell.total)
     return ((w.total + w.total_by_item * tilt) * root
             + (w.strongest + w.strongest_by_item * tilt) * sqrtf(cell.squares))
 
@@ -25,11 +25,13 @@ cdef class Links:
     cdef const int32_t[::1] targets
     cdef const float[::1] values, tilts
     cdef const float[:, ::1] weights  # for each term: the base, by item and by user
+    cdef float knee
 
     def __init__(self, const int64_t[::1] starts, const int32_t[::1] targets,
-                 const float[::1] values, const float[:, ::1] weights, const float[::1] tilts):
+                 const float[::1] values, const float[:, ::1] weights, const float[::1] tilts,
+                 float knee):
         self.starts, self.targets, self.values = starts, targets, values
-        self.weights, self.tilts = weights, tilts
+        self.weights, self.tilts, self.knee = weights, tilts, knee
 
     def add_scores(self, const int32_t[::1] users, const int64_t[::1] starts,
                    const int32_t[::1] chosen, const float[::1] strengths,
@@ -49,7 +51,8 @@ cdef class Links:
                     if strengths is not None:
                         own = &strengths[first]
                     self.add_user(&chosen[first], own, end - first,
-                                  LinkWeights(w[0] + w[2] * tilt, w[1], w[3] + w[5] * tilt, w[4]),
+                                  LinkWeights(w[0] + w[2] * tilt, w[1], w[3] + w[5] * tilt, w[4],
+                                              self.knee),
                                   <Cell*>&scratch[0, 0], &out[n, 0])
 
     cdef void add_user(self, const int32_t* chosen, const float* strengths, Py_ssize_t count,

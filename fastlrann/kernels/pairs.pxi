@@ -79,9 +79,12 @@ def count_items(const int32_t[:] items, Py_ssize_t width):
     return counts
 
 
-def find_pairs(const int64_t[::1] starts, const int32_t[:] entries, const int64_t[:] users,
-               const int64_t[:] items):
-    """Return each pair's place in compressed rows, or -1, by a binary search of its own row."""
+def find_pairs(const int64_t[::1] starts, const int32_t[:] entries, const int32_t[:] users,
+               const int32_t[:] items, bint inserting):
+    """Return each pair's place in compressed rows, by a binary search of its own row.
+
+    For one that is not there, it is -1, or if `inserting` the place of the pair that would follow.
+    """
     places = np.full(users.shape[0], -1, np.int64)
     cdef int64_t[::1] out = places
     cdef Py_ssize_t n, at, size, half
@@ -96,4 +99,6 @@ def find_pairs(const int64_t[::1] starts, const int32_t[:] entries, const int64_
                 size -= half
             if size and entries[at] == items[n]:
                 out[n] = at
+            elif inserting:
+                out[n] = at + (size > 0 and entries[at] < items[n])
     return places

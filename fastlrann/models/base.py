@@ -1,34 +1,40 @@
 """What every fitted model can do."""
 
+from abc import ABC, abstractmethod
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from fastlrann.data.batches import Change, with_batch, with_items
 from fastlrann.data.ids import IdsLike
-from fastlrann.data.interactions import InteractionsLike
-from fastlrann.data.item_table import described
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.item_table import ItemTable, described
+from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import ExcludeSeen, Seen, leaves_out
 from fastlrann.io.files import PathLike
 from fastlrann.io.item_tables import ItemsLike, item_table
-from fastlrann.models.core import Core
 from fastlrann.models.storage import write_model
 from fastlrann.ranking.baskets import Baskets, read_baskets
 from fastlrann.ranking.item_sets import ItemSets
 from fastlrann.ranking.lists import Recommendations, best_items, flatten
 from fastlrann.ranking.query import Query
-from fastlrann.ranking.rules import MaxPer
-from fastlrann.ranking.scan import rank
-from fastlrann.ranking.scorers import DotScorer, Scorer
+from fastlrann.ranking.rules import MaxPer, RuleBook
+from fastlrann.ranking.scan import rank, score_pairs
+from fastlrann.ranking.scorers import DotScorer, Scorer, SumScorer, shared_scores
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.display import as_html
 from fastlrann.runtime.threads import thread_count
+from fastlrann.training.settings import State
+
+_FEW_USERS = 5  # added to each item's count, so that one shared user proves little
 
 
-class Model(Core):
+class Model(ABC):
     """A fitted model. It never changes, so any number of threads may use it at once.
 
     Attributes
@@ -45,6 +51,9 @@ class Model(Core):
         The item table, indexed by id.
     """
 
+    kind: ClassVar[str]  # the name that its files carry
+    _unrelated: ClassVar[float] = 0  # the similarity of two items that nothing connects
+
     def __repr__(self) -> str:
         users, items = self.seen.shape
         return f"<{type(self).__name__}: {users:,} users, {items:,} items>"
@@ -57,6 +66,7 @@ class Model(Core):
         facts = {"users": len(self.user_ids), "items": len(self.item_ids)}
         facts |= {"training pairs": len(self.seen.trained)}
         rows = [(name, f"{count:,}") for name, count in facts.items()]
+        rows.append(("positives", self.seen.meaning.rule_in_words()))
         if self.state.table is not None:
             rows.append(("item table", ", ".join(self.state.table.cells.column_names)))
         for name, value in self.state.settings.items():
@@ -329,13 +339,14 @@ class Model(Core):
     ) -> Self:
         """Return a model that also knows these interactions, and their new users and items.
 
-        Only the users in `data` and the new items are fitted, and all other factors keep their
-        bits. Popularity, trends and repeats are brought up to date.
+        The events are read and judged as the training data was, and merge with it as in a fit. Only
+        the users whom they change and the new items are fitted, and all other factors keep their
+        bits. Events with times that the model already has are not counted again.
 
         Parameters
         ----------
         data : Interactions, frame or matrix, optional
-            Prepare it as the training data was, for example with `liked()`.
+            The new events, in any order.
         items : frame or file, optional
             Rows to add to the item table. They replace the cells of items that it already has.
         threads : int, optional
@@ -351,7 +362,11 @@ class Model(Core):
             raise TypeError("fold_in needs interactions, or an item table as items=, or both")
         threads, table = thread_count(threads), self.state.table
         new = item_table(items, self.seen.items, all_new=True)
-        model = self if data is None else self.folded(data, threads)
+        model = self
+        if data is not None:
+            change = with_batch(self.seen, self.read(data, self.seen.meaning), self.unlearnt)
+            if len(change.events) or change.after.shape != self.seen.shape:
+                model = self.from_state(self.folded(change, threads))
         if new is None:
             return model
         return model.with_table(new if table is None else table.updated(new), threads)
@@ -369,3 +384,113 @@ class Model(Core):
         >>> fl.fit_bpr(fl.datasets.synthetic(50, 40, 500)).save("shop.model")
         """
         write_model(path, self.kind, self.state)
+
+    # What follows serves the rest of the package, with users and items as row numbers.
+    # A new kind checks its arrays in `adopt`, and defines the abstract methods.
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        model = cls.__new__(cls)
+        model.adopt(state)
+        return model
+
+    def adopt(self, state: State) -> None:
+        """Check and take on a state. Every model passes through here, so kernels can trust it."""
+        self.state, self.seen = state, state.seen
+        self.user_ids, self.item_ids = state.seen.users.values, state.seen.items.values
+        if 0 in state.seen.shape:
+            raise ValueError("a model needs at least one user and one item")
+
+    def verify(self) -> None:  # noqa: B027  (most models need nothing more)
+        """Run the checks that a file must pass, but that are too slow for every epoch of a fit."""
+
+    @staticmethod
+    def read(table: InteractionsLike, like: Meaning | None = None) -> Interactions:
+        """Read held-out or new data as this kind of model reads its training data."""
+        return as_interactions(table, like)
+
+    def __reduce__(self) -> tuple[object, tuple[State]]:
+        return self.from_state, (self.state,)
+
+    @property
+    def excludes_seen(self) -> bool:
+        """Whether lists leave out the training data by default."""
+        return self.state.settings.get("exclude_seen", True)
+
+    @property
+    def predicts_from(self) -> float | None:
+        """The present, for a model that was made to predict what follows it."""
+        return None
+
+    def with_notes(self, **notes: object) -> Self:
+        """The same model, with more entries in its settings."""
+        return self.from_state(replace(self.state, settings=self.state.settings | notes))
+
+    @property
+    @abstractmethod
+    def scorer(self) -> Scorer:
+        """The scores that lists are ranked by."""
+
+    @abstractmethod
+    def basket_scorer(self, baskets: Pairs) -> Scorer:
+        """The scores for users who have only these items. A value counts the items after it."""
+
+    @cached_property
+    def similarity(self) -> Scorer:
+        """The scores of items for items. By default, they come from the users that two share."""
+        liked = self.seen.positives
+        scales = (1 / np.sqrt(self.seen.popularity + _FEW_USERS)).astype(np.float32)
+        shares = liked.with_values(scales[liked.items])
+        chosen, likeness = liked.transposed(), self.likeness_without_users()
+        if likeness:  # each item also chooses its own row of these
+            own = Pairs.singles(
+                np.arange(len(scales)) + liked.shape[0], liked.shape[0] + len(scales)
+            )
+            chosen, shares = own.union(chosen.enlarged(own.shape)), shares.stacked(likeness)
+        return SumScorer(chosen, shares, np.zeros(len(scales)), scales)
+
+    def likeness_without_users(self) -> Pairs | None:
+        """For items that no user has, how much each other item is like them."""
+        return None
+
+    @cached_property
+    def stranger_scorer(self) -> Scorer:
+        """The scores for a user whom the model does not know."""
+        return shared_scores(self.seen.popularity, 1)
+
+    def score_rows(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
+        """Score pairs of row numbers."""
+        return score_pairs(self.scorer, users, items, threads)
+
+    @cached_property
+    def has_evidence(self) -> np.ndarray:
+        """A mask of the items that the model has learnt something about."""
+        return self.seen.popularity > 0
+
+    @cached_property
+    def rule_book(self) -> RuleBook:
+        return RuleBook(self.seen, self.state.table, self.has_evidence)
+
+    @abstractmethod
+    def contributions(self, user: int, item: int) -> np.ndarray:
+        """What each of the user's positives adds to what the item earns alone."""
+
+    @property
+    def unlearnt(self) -> np.ndarray:
+        """A mask of the items that a batch may teach, as it does new ones."""
+        return ~self.has_evidence
+
+    @abstractmethod
+    def folded(self, change: Change, threads: int) -> State:
+        """The state for the history after the change, which may have brought no more than ids."""
+
+    def with_table(self, table: ItemTable | None, threads: int) -> Self:
+        """The same model with this item table, and with the items that only the table has."""
+        if table is None:
+            return self
+        model, items = self, self.seen.items.extended(table.ids)
+        if items is not self.seen.items:
+            model = self.from_state(
+                self.folded(with_items(self.seen, items, self.unlearnt), threads)
+            )
+        return self.from_state(replace(model.state, table=table))

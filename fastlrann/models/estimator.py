@@ -4,10 +4,12 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.runtime.blas import serial_blas
+from fastlrann.runtime.checks import whole
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import slices
 
-_PEERS, _SIZES = 100, 14
+PEERS = 100  # known rows that set the scale of an estimate
+_SIZES = 14
 
 
 class RowEstimator:
@@ -17,7 +19,10 @@ class RowEstimator:
     are `rows`, which were fitted on the positives in `liked` against the `other` side's factors.
     """
 
-    def __init__(self, rows: np.ndarray, other: np.ndarray, liked: Pairs) -> None:
+    def __init__(
+        self, rows: np.ndarray, other: np.ndarray, liked: Pairs, peers: int = PEERS
+    ) -> None:
+        self._peers = whole("peers", peers)
         self.other, p = np.ascontiguousarray(other, np.float32), other.shape[1]
         weights = liked.item_counts() + 1e-3
         with serial_blas():
@@ -43,11 +48,11 @@ class RowEstimator:
         known = np.flatnonzero(counts)
         known = known[:: 1 + len(known) // 20_000]
         if len(known) < 10:  # there is nothing to fit, so a row gets a usual length
-            some = rows[:: 1 + len(rows) // _PEERS].astype(float)
+            some = rows[:: 1 + len(rows) // self._peers].astype(float)
             return self._lines * np.float32(np.sqrt(np.mean(np.sum(some @ self._gram * some, 1))))
         sizes, lines = np.log2(counts[known]), []
         for size in range(min(_SIZES, round(np.quantile(sizes, 0.99)) + 1)):
-            peers = known[np.argsort(np.abs(sizes - size), kind="stable")[:_PEERS]]
+            peers = known[np.argsort(np.abs(sizes - size), kind="stable")[: self._peers]]
             guessed, actual = self.estimate(liked.take(peers)).astype(float), rows[peers]
             x, y = guessed - guessed.mean(axis=0), actual - actual.mean(axis=0)
             # Errors are measured in the scores, which the Gram matrix stands for.

@@ -1,19 +1,22 @@
 """What the models with factors share."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
+from fastlrann.data.batches import Change
 from fastlrann.data.pairs import Pairs
+from fastlrann.models.arrays import LARGEST_PARAMETER, Arrays, check_array
 from fastlrann.models.base import Model
-from fastlrann.models.core import LARGEST_PARAMETER, check_array
 from fastlrann.models.estimator import RowEstimator
 from fastlrann.ranking.scan import score_pairs
 from fastlrann.ranking.scorers import DotScorer, PackedItems, Scorer
 from fastlrann.runtime.checks import read_only, whole
 from fastlrann.runtime.limits import MAX_P
-from fastlrann.training.state import State
+from fastlrann.training.settings import State
 
 
 def row_lengths(rows: np.ndarray) -> np.ndarray:
@@ -107,6 +110,34 @@ class FactorModel(Model):
         score = self.score_rows(np.array([user], np.int32), items[:1], 1)[0]
         personal = score - self.item_bias[item] - self.user_bias[user]
         return shares_of(float(personal), score_pairs(singles, rows, items, 1))
+
+    def refitted(self, change: Change, fit: Callable[[Self], Arrays] | None) -> State:
+        """The state after a `fit` that starts from this model. None means that nothing is to learn.
+
+        Whoever has lost a positive starts afresh, since a fit would not forget what it taught.
+        """
+        start, lost = self, change.lost[: len(self.user_ids)]
+        if lost.any():
+            kept = {
+                "user_factors": self.user_factors * ~lost[:, None],
+                "user_bias": self.user_bias * ~lost,
+            }
+            start = self.from_state(replace(self.state, arrays=self.state.arrays | kept))
+        if fit is not None:
+            return replace(self.state, seen=change.after, arrays=self.state.arrays | fit(start))
+        sizes = {"user": len(change.users), "item": len(change.items)}
+        arrays = start.state.arrays | {
+            name: with_zero_rows(start.state.arrays[name], count)
+            for side, count in sizes.items()
+            for name in (f"{side}_factors", f"{side}_bias")
+        }
+        arrays["item_bias"][len(self.item_ids) :] = self.last_place()
+        return replace(self.state, seen=change.after, arrays=arrays)
+
+    def last_place(self) -> float:
+        """The bias for an item that nothing is known of."""
+        known = self.item_factors.any(axis=1) | ~self.item_factors.any()
+        return last_place(self.user_factors, self.item_factors[known], self.item_bias[known])
 
     @cached_property
     def _evidence(self) -> np.ndarray:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlrann.data.pairs import Pairs, starts_of
-from fastlrann.models.core import check_array
-from fastlrann.models.storage import stored_pairs
+from fastlrann.runtime.checks import positive, whole
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew, even_slices, slices
 from fastlrann.training.settings import rounded
 
+_MOST_NEIGHBORS = 2048
 _LONGEST_HISTORY = 1024  # a longer one is dealt into several, since its cost grows as its square
 _TRIANGLE_BYTES = 2**31  # of regressions that are held at once
 _WORK_PER_TASK = 2**24  # steps between two chances for Ctrl-C
@@ -26,11 +26,10 @@ class Ridge(NamedTuple):
     l2: float
     dropout: float = 0.0
 
-
-def stored_links(arrays: dict[str, np.ndarray], items: int, name: str = "weights") -> Pairs:
-    links = stored_pairs(arrays, name, items, items)
-    check_array(name, arrays[f"{name}.values"], (len(links),), (np.float32,))
-    return links
+    def check(self) -> None:
+        whole("neighbors", self.neighbors, 1, _MOST_NEIGHBORS)
+        positive("l2", self.l2)
+        positive("dropout", self.dropout, or_zero=True)
 
 
 def links_to(item: int, sources: np.ndarray, links: Pairs) -> np.ndarray:

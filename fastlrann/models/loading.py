@@ -5,8 +5,10 @@ from pathlib import Path
 from fastlrann.io.files import PathLike
 from fastlrann.models.base import Model
 from fastlrann.models.kinds import KINDS
-from fastlrann.models.storage import NewerFormatError, read_model
+from fastlrann.models.storage import read_model, stored_state
+from fastlrann.models.version_1 import migrated
 from fastlrann.runtime.checks import flag
+from fastlrann.runtime.errors import NewerFormatError
 
 
 def load(path: PathLike, *, mmap: bool = False) -> Model:
@@ -29,12 +31,18 @@ def load(path: PathLike, *, mmap: bool = False) -> Model:
     flag("mmap", mmap)
     Path(path).expanduser().open("rb").close()  # a missing or forbidden file is not a damaged one
     try:
-        name, state = read_model(path, mmap)
-        model = {kind.model.kind: kind.model for kind in KINDS.values()}[name].from_state(state)
+        header, members = read_model(path, mmap)
+        classes = {kind.model.kind: kind.model for kind in KINDS.values()}
+        if header["kind"] not in classes:
+            raise NewerFormatError(f"a kind of model, {header['kind']!r}, that this one lacks")
+        state = (migrated if header["version"] == 1 else stored_state)(header, members)
+        model = classes[header["kind"]].from_state(state)
         model.verify()
         return model
-    except NewerFormatError:
-        raise
+    except NewerFormatError as error:
+        raise NewerFormatError(
+            f"a later version of fastlrann wrote {path}, with {error}; upgrade fastlrann"
+        ) from None
     except Exception as error:  # damaged bytes surface as a dozen types from zipfile and NumPy
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(

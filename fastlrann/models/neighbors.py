@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from fastlrann.data.batches import Change
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.io.item_tables import ItemsLike, item_table
+from fastlrann.models.arrays import check_array, pair_arrays, stored_pairs
 from fastlrann.models.base import Model
 from fastlrann.models.links import (
     Ridge,
@@ -18,17 +19,19 @@ from fastlrann.models.links import (
     fit_links,
     folded_links,
     links_to,
-    stored_links,
 )
-from fastlrann.models.storage import pair_arrays
 from fastlrann.ranking.scorers import Scorer, SumScorer
-from fastlrann.runtime.checks import positive, whole
 from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import require_positives
-from fastlrann.training.settings import Choice, Settings, crossed, multiples, option
-from fastlrann.training.state import State, StoredSettings
-
-MAX_NEIGHBORS = 2048
+from fastlrann.training.settings import (
+    Choice,
+    Settings,
+    State,
+    StoredSettings,
+    crossed,
+    multiples,
+    option,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +40,7 @@ class NeighborSettings(Settings):
     l2: float | None = option(None, float, "strength of the L2 penalty")
 
     def __post_init__(self) -> None:
-        whole("neighbors", self.neighbors, 1, MAX_NEIGHBORS)
-        if self.l2 is not None:
-            positive("l2", self.l2)
+        Ridge(self.neighbors, 1 if self.l2 is None else self.l2).check()
 
     @classmethod
     def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
@@ -54,7 +55,8 @@ class Neighbors(Model):
     def adopt(self, state: State) -> None:
         super().adopt(state)
         NeighborSettings(neighbors=state.settings["neighbors"], l2=float(state.settings["l2"]))
-        self._weights = stored_links(state.arrays, len(self.item_ids))
+        self._weights = stored_pairs(state.arrays, "weights", (len(self.item_ids),) * 2)
+        check_array("weights", state.arrays["weights.values"], (len(self._weights),))
 
     @property
     def weights(self) -> sparse.csr_matrix:
@@ -81,14 +83,10 @@ class Neighbors(Model):
             bias[counts == 0] = losses.min(initial=0) - 1
         return bias.astype(np.float32)
 
-    def folded(self, data: InteractionsLike, threads: int) -> Self:
-        new = Seen.of_positives(self.seen.widened(as_interactions(data)), threads)
-        seen, learning = self.seen.folded(new, self.seen.popularity == 0)
+    def folded(self, change: Change, threads: int) -> State:
         ridge = Ridge(self.state.settings["neighbors"], self.state.settings["l2"])
-        weights = folded_links(self._weights, seen.positives, learning, ridge, threads)
-        return self.from_state(
-            replace(self.state, seen=seen, arrays=pair_arrays("weights", weights))
-        )
+        weights = folded_links(self._weights, change.after.positives, change.items, ridge, threads)
+        return replace(self.state, seen=change.after, arrays=pair_arrays("weights", weights))
 
 
 def fit_neighbors(
@@ -125,7 +123,7 @@ def fit_neighbors(
     array(['mug'], dtype=object)
     """
     settings, threads = NeighborSettings(neighbors=neighbors, l2=l2), thread_count(threads)
-    seen = require_positives(Seen.of_positives(as_interactions(data), threads))
+    seen = require_positives(Seen.of(as_interactions(data), threads=threads))
     table = item_table(items, seen.items)
     ridge = default_l2(seen.positives) if settings.l2 is None else float(settings.l2)
     weights = fit_links(seen.positives, Ridge(int(settings.neighbors), ridge), threads)

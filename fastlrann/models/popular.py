@@ -3,24 +3,34 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
+from fastlrann.data.batches import Change
+from fastlrann.data.decay import check_sums, faded_totals, pair_sums, sums_after
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.data.times import Span, as_span
 from fastlrann.evaluation.validation import telling_times
 from fastlrann.io.item_tables import ItemsLike, item_table
+from fastlrann.models.arrays import check_array
 from fastlrann.models.base import Model
-from fastlrann.models.core import check_array
 from fastlrann.ranking.scorers import Scorer, shared_scores
-from fastlrann.runtime.checks import number, positive
+from fastlrann.runtime.checks import positive
 from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import require_positives
-from fastlrann.training.settings import Choice, Settings, crossed, multiples, option
-from fastlrann.training.state import State, StoredSettings
+from fastlrann.training.settings import (
+    Choice,
+    Settings,
+    State,
+    StoredSettings,
+    crossed,
+    multiples,
+    option,
+)
+
+_FAINT = 2.0**-70
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +39,7 @@ class PopularSettings(Settings):
 
     def __post_init__(self) -> None:
         if self.half_life is not None:
-            as_span("half_life", self.half_life, np.empty(0))
+            as_span("half_life", self.half_life, 1)
 
     @classmethod
     def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
@@ -49,7 +59,7 @@ class Popular(Model):
         check_array("scores", state.arrays["scores"], self.item_ids.shape, (np.float64,))
         if state.settings["half_life"] is not None:
             positive("half_life_ticks", state.settings["half_life_ticks"])
-            number("latest", state.settings["latest"])
+            check_sums(state.arrays["sums"], [state.settings["half_life_ticks"]])
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -62,10 +72,14 @@ class Popular(Model):
     def basket_scorer(self, baskets: Pairs) -> Scorer:
         return shared_scores(self.state.arrays["scores"], baskets.shape[0])
 
-    def folded(self, data: InteractionsLike, threads: int) -> Self:
-        new = self.seen.widened(as_interactions(data))
-        seen = self.seen.updated(Seen.of_positives(new, threads))
-        return self.from_state(_counted(replace(self.state, seen=seen), new))
+    def contributions(self, user: int, item: int) -> np.ndarray:
+        return np.zeros(len(self.seen.positives.row(user)))
+
+    def folded(self, change: Change, threads: int) -> State:
+        state, sums = replace(self.state, seen=change.after), None
+        if state.settings["half_life"] is not None:
+            sums = sums_after(change, state.arrays["sums"], [state.settings["half_life_ticks"]])
+        return _counted(state, sums)
 
 
 def fit_popular(
@@ -98,29 +112,33 @@ def fit_popular(
     array(['jam', 'tea'], dtype=object)
     """
     settings, data = PopularSettings(half_life=half_life), as_interactions(data)
-    seen = require_positives(Seen.of_positives(data, threads := thread_count(threads)))
+    seen = require_positives(Seen.of(data, threads=(threads := thread_count(threads))))
     table = item_table(items, seen.items)
     stored: dict[str, object] = {"half_life": None}
+    sums = None
     if settings.half_life is not None:
-        if (times := data.events.times) is None:
+        if data.events.times is None:
             raise ValueError("half_life needs a time column; name one with time= when reading")
-        ticks = as_span("half_life", settings.half_life, times)
+        ticks = as_span("half_life", settings.half_life, data.meaning.ticks)
         given = str(half_life) if isinstance(half_life, str | timedelta | np.timedelta64) else ticks
-        stored = {"half_life": given, "half_life_ticks": ticks, "latest": float(times.max())}
-    model = Popular.from_state(_counted(State(seen, {"scores": np.empty(0)}, stored), data))
-    return model.with_table(table, threads)
+        stored = {"half_life": given, "half_life_ticks": ticks}
+        sums = pair_sums(seen, data.unjudged.events, [ticks])
+    return Popular.from_state(_counted(State(seen, {}, stored), sums)).with_table(table, threads)
 
 
-def _counted(state: State, new: Interactions) -> State:
-    """The state with these events added to its scores. Events with no time count as the latest."""
-    settings, events = state.settings, new.events
-    if settings["half_life"] is None:
-        return replace(state, arrays={"scores": state.seen.popularity.astype(float)})
-    ticks, before = settings["half_life_ticks"], settings["latest"]
-    times = np.full(len(events), before) if events.times is None else events.times.astype(float)
-    latest = float(times.max(initial=before))
-    weights = np.exp2((times - latest) / ticks) * (events.values > 0)
-    scores = np.bincount(events.items, weights, len(new.items)).astype(float)
-    earlier = state.arrays["scores"]
-    scores[: len(earlier)] += earlier * np.exp2((before - latest) / ticks)
-    return replace(state, arrays={"scores": scores}, settings=settings | {"latest": latest})
+def _counted(state: State, sums: np.ndarray | None) -> State:
+    """The state with the scores of its history. For trends, `sums` are those of repeated pairs."""
+    seen, times = state.seen, None if sums is None else state.seen.records.times
+    if sums is None or times is None or (now := seen.now) is None:
+        return replace(state, arrays={"scores": seen.popularity.astype(float)})
+    half_life = state.settings["half_life_ticks"]
+    scores = faded_totals(seen, sums, [half_life], now)[:, 0]
+    if np.any(faint := (scores < _FAINT) & (seen.popularity > 0)):
+        # These have faded past what float32 can tell apart, so only their order is kept.
+        items, latest = seen.positives.items, np.full(len(scores), -np.inf)
+        np.maximum.at(latest, items, times[seen.positive_places])
+        then = faded_totals(seen, sums, [half_life], latest[items])[faint, 0].clip(_FAINT)
+        halvings = (now - latest[faint]) / half_life - np.log2(then) + np.log2(_FAINT)
+        scores[faint] = _FAINT / (1 + halvings.clip(0, 1e15))
+    arrays = {"scores": scores, "sums": sums}
+    return replace(state, arrays=arrays, settings=state.settings | {"latest": now})

@@ -1,121 +1,132 @@
 """The model file: an uncompressed NumPy archive with a JSON header. See docs/formats.md."""
 
 import json
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from fastlrann.data.ids import Ids
 from fastlrann.data.item_table import ItemTable
-from fastlrann.data.pairs import Pairs, pair_keys
-from fastlrann.data.ratings import RatingTotals
-from fastlrann.data.seen import Seen
+from fastlrann.data.liking import Scale
+from fastlrann.data.meaning import Meaning
+from fastlrann.data.records import COLUMNS, Records
+from fastlrann.data.seen import FORMS, Seen
 from fastlrann.io.archive import read_archive, write_archive
 from fastlrann.io.files import PathLike
-from fastlrann.training.state import State
+from fastlrann.io.packing import check_packed, packed, unpacked
+from fastlrann.models.arrays import Arrays, pair_arrays, stored_pairs
+from fastlrann.runtime.checks import one_of
+from fastlrann.runtime.errors import NewerFormatError
+from fastlrann.training.settings import State, StoredSettings
 
-FORMAT, VERSION = "fastlrann model", 1
+FORMAT, VERSION = "fastlrann model", 2
+_SCALE = ("scale.sums", "scale.squares", "scale.counts")
 
 
 def write_model(path: PathLike, kind: str, state: State) -> None:
-    header = {"format": FORMAT, "version": VERSION, "kind": kind}
+    seen, usual = state.seen, asdict(Meaning())
+    header = {"format": FORMAT, "version": VERSION, "kind": kind, "form": seen.form}
+    header["meaning"] = {n: v for n, v in asdict(seen.meaning).items() if v != usual[n]}
     header |= {"settings": state.settings, "history": state.history}
-    members: dict[str, np.ndarray] = {
-        f"model.{name}": array for name, array in state.arrays.items()
-    }
+    members = {f"model.{name}": array for name, array in state.arrays.items()}
     if state.table is not None:
-        rows = state.seen.items.find(state.table.ids.values)
+        rows = seen.items.find(state.table.ids.values)
         members |= {"table.items": rows, "table.cells": state.table.to_array()}
-    for ids in (state.seen.users, state.seen.items):
+    for ids in (seen.users, seen.items):
         if ids.kind == "text":
             header[f"{ids.side}_ids"] = ids.values.tolist()
         else:
             members[f"{ids.side}_ids"] = ids.values
-    members |= pair_arrays("trained", state.seen.trained) | pair_arrays(
-        "dropped", state.seen.dropped
-    )
-    if state.seen.newcomers is not None:
-        members["newcomers"] = state.seen.newcomers
-    if ratings := state.seen.ratings:
-        members |= {"ratings.sums": ratings.sums, "ratings.counts": ratings.counts}
+    members |= pair_arrays("trained", seen.trained) | pair_arrays("dropped", seen.dropped)
+    if seen.newcomers is not None:
+        members["newcomers"] = seen.newcomers
+    columns = dict(zip(_SCALE, seen.scale.columns, strict=True)) if seen.scale else {}
+    if seen.recall is not None:
+        whole, more = _records_beyond_the_pairs(seen)
+        members, columns = members | whole, columns | more
+    header["packed"] = rules = {}
+    for name, column in columns.items():
+        members[name], rules[name] = packed(column)
     header["members"] = sorted(members)
     write_archive(path, {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)} | members)
 
 
-class NewerFormatError(ValueError):
-    pass
+def _records_beyond_the_pairs(seen: Seen) -> tuple[Arrays, Arrays]:
+    """What the trained and the dropped pairs do not imply: arrays, and columns to pack."""
+    records, others = seen.records, seen.nothing
+    if len(records.pairs) > len(seen.trained) + len(seen.dropped):
+        others = records.pairs.without(seen.trained).without(seen.dropped)
+    implied = Records.implied(seen.trained, seen.dropped, others, seen.meaning)
+    arrays = pair_arrays("others", others) if len(others) else {}
+    arrays |= {"records.marks": records.marks} if len(records.marks) else {}
+    return arrays, {
+        f"records.{name}": getattr(records, name)
+        for name in COLUMNS
+        if not np.array_equal(getattr(records, name), getattr(implied, name))
+    }
 
 
-def read_model(path: PathLike, mmap: bool = False) -> tuple[str, State]:
-    """The model's kind and its state, with the ids and seen pairs checked."""
+def read_model(path: PathLike, mmap: bool = False) -> tuple[StoredSettings, Arrays]:
+    """The header and the arrays, of any version that we know."""
     members = read_archive(path, mmap)
     header = json.loads(members.pop("header").tobytes())
     if header["format"] != FORMAT or header["version"] < 1:
         raise ValueError("it has another program's header")
     if header["version"] > VERSION:
-        raise NewerFormatError(
-            f"{path} has format version {header['version']}, newer than this fastlrann reads "
-            f"({VERSION}); upgrade fastlrann"
-        )
+        raise NewerFormatError(f"format version {header['version']}, newer than our {VERSION}")
     if header["members"] != sorted(members):
         raise ValueError("its arrays are not those that its header lists")
+    return header, members
+
+
+def stored_state(header: StoredSettings, members: Arrays) -> State:
+    """The state of a file of this version, with its ids and its history checked."""
     users, items = (
         Ids.checked((header | members)[f"{side}_ids"], side) for side in ("user", "item")
     )
-    trained, dropped = (
-        stored_pairs(members, n, len(users), len(items)) for n in ("trained", "dropped")
-    )
-    arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
-    history = [dict(record) for record in header["history"]]
+    shape, meaning, rules = (len(users), len(items)), Meaning(**header["meaning"]), header["packed"]
+    trained, dropped = (stored_pairs(members, name, shape) for name in ("trained", "dropped"))
+    others = stored_pairs(members, "others", shape) if "others.items" in members else None
+    size = len(trained) + len(dropped) + len(others or ())
+    for name, rule in rules.items():
+        check_packed(name, members[name], rule, len(users) if name in _SCALE else size)
+    scale = None
+    if _SCALE[0] in rules:
+        sums, squares, counts = (unpacked(members[name], rules[name]) for name in _SCALE)
+        if counts.min() < 0:
+            raise ValueError("its totals of ratings do not fit its users")
+        scale = Scale(sums, squares, counts.astype(np.int64))
     newcomers = members.get("newcomers")
     if newcomers is not None and (newcomers.dtype, newcomers.shape) != (bool, (len(items),)):
         raise ValueError("its marks of folded-in items do not fit its items")
-    seen = Seen(users, items, trained, dropped, _ratings(members, len(users)), newcomers)
-    return header["kind"], State(
-        seen, arrays, dict(header["settings"]), history, _table(members, items)
-    )
+
+    def recall() -> Records:
+        records = Records.implied(trained, dropped, others or seen.nothing, meaning)
+        if len(records.pairs) != size:
+            raise ValueError("the model's file is damaged: it has a pair twice")
+        types = zip(COLUMNS, (None, np.int32, bool, float), strict=True)
+        columns = {
+            name: unpacked(members[key], rules[key], dtype)
+            for name, dtype in types
+            if (key := f"records.{name}") in rules
+        }
+        marks = members.get("records.marks", records.marks).astype(np.uint32).ravel()
+        return replace(records, **columns, marks=marks)  # type: ignore[arg-type]
+
+    form = one_of("form", header["form"], FORMS)
+    has_records = others or any(name.startswith("records.") for name in members)
+    seen = Seen(
+        users, items, trained, dropped, meaning.check(), form, scale, newcomers,
+        recall if has_records else None,
+    )  # fmt: skip
+    arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
+    history = [dict(record) for record in header["history"]]
+    return State(seen, arrays, dict(header["settings"]), history, _table(members, items))
 
 
-def _table(members: dict[str, np.ndarray], items: Ids) -> ItemTable | None:
+def _table(members: Arrays, items: Ids) -> ItemTable | None:
     if (rows := members.get("table.items")) is None:
         return None
     if rows.dtype != np.int32 or rows.min(initial=0) < 0:
         raise ValueError("its item table does not fit its ids")
     return ItemTable.from_arrays(Ids.checked(items.values[rows], "item"), members["table.cells"])
-
-
-def _ratings(members: dict[str, np.ndarray], users: int) -> RatingTotals | None:
-    if "ratings.sums" not in members:
-        return None
-    sums, counts = members["ratings.sums"], members["ratings.counts"]
-    forms = sums.dtype, sums.shape, counts.dtype, counts.shape
-    fits = forms == (np.float64, (users,), np.int64, (users,))
-    if not fits or not np.isfinite(sums).all() or counts.min(initial=0) < 0:
-        raise ValueError("its totals of ratings do not fit its users")
-    return RatingTotals(sums, counts)
-
-
-def pair_arrays(name: str, pairs: Pairs) -> dict[str, np.ndarray]:
-    values = {} if pairs.values is None else {f"{name}.values": pairs.values}
-    return {f"{name}.starts": pairs.starts, f"{name}.items": pairs.items, **values}
-
-
-def stored_pairs(members: dict[str, np.ndarray], name: str, users: int, width: int) -> Pairs:
-    starts, items = members[f"{name}.starts"], members[f"{name}.items"]
-    values = members.get(f"{name}.values")
-    pairs = Pairs(starts, items, values, width)
-    if not (
-        (starts.dtype, starts.shape, items.dtype, items.ndim)
-        == (np.int64, (users + 1,), np.int32, 1)
-        and (starts[0], starts[-1]) == (0, len(items))
-        and np.all(starts[1:] >= starts[:-1])
-        and np.all((items >= 0) & (items < width))
-        and np.all(np.diff(pair_keys(pairs.users(), items)) > 0)
-    ):
-        raise ValueError(f"its {name} pairs do not fit its ids")
-    if values is not None and not (
-        values.shape == items.shape
-        and values.dtype in (np.float32, np.float64)
-        and np.isfinite(values).all()
-    ):
-        raise ValueError(f"the values of its {name} pairs are not one finite number each")
-    return pairs

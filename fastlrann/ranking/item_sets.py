@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 from scipy import sparse
 
+from fastlrann.data.batches import matched
 from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids, IdsLike, id_array
 from fastlrann.data.interactions import Interactions, InteractionsLike
@@ -40,7 +41,7 @@ def item_sets(
     if isinstance(given, Interactions) or is_frame(given) or _is_matrix(given):
         if is_frame(given):  # a rank or a score beside the ids plays no part
             given = Interactions.from_frame(given, value=False, time=False, event=False)
-        table = given if isinstance(given, Interactions) else seen.match(given)
+        table = given if isinstance(given, Interactions) else matched(given, seen)
         events = table.merged.take(table.values != 0) if sparse.issparse(given) else table.events
         users, rows = table.users, events.users
         cols = seen.items.find(table.item_ids)[events.items]

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from fastlrann.data.interactions import Interactions, InteractionsLike
+from fastlrann.data.meaning import Meaning
 from fastlrann.data.seen import Seen
 from fastlrann.ranking.rules import RuleBook
 from fastlrann.ranking.scorers import Scorer
@@ -25,13 +26,17 @@ class Recommender(Protocol):
         """Whether lists leave out the training data by default."""
 
     @property
+    def predicts_from(self) -> float | None:
+        """The present, for a model that was made to predict what follows it."""
+
+    @property
     def rule_book(self) -> RuleBook: ...
 
     def score_rows(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
         """The scores of pairs, in the model's full precision."""
 
     @staticmethod
-    def read(table: InteractionsLike) -> Interactions:
+    def read(table: InteractionsLike, like: Meaning | None = None) -> Interactions:
         """Read held-out or new data as this kind of model reads its training data."""
 
 

@@ -28,3 +28,7 @@ class BadRowError(ValueError):
 
     def __str__(self) -> str:
         return f"row {self.row} (counting from 0): {self.problem}"
+
+
+class NewerFormatError(ValueError):
+    """Names what a model's file has that only a later version knows."""

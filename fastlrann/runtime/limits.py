@@ -1,5 +1,7 @@
 """How large a job may be."""
 
+import sys
+
 from fastlrann.runtime.cgroups import memory_limits
 
 MAX_IDS = 500_000_000
@@ -26,10 +28,18 @@ def check_size(users: int, items: int, interactions: int) -> None:
 
 
 def total_memory() -> int:
-    """The bytes of this machine, or of its container where that has fewer."""
+    """The bytes of this machine, or fewer where its container or `ulimit` says so."""
     import psutil  # only a large job asks
 
-    return min([psutil.virtual_memory().total, *memory_limits()])
+    limits = [psutil.virtual_memory().total, *memory_limits()]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        # These count what is only reserved too, such as the libraries and the threads' stacks.
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                limits.append(max(0, limit - taken))
+    return min(limits)
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:

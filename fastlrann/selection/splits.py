@@ -4,12 +4,13 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from types import EllipsisType
 from typing import ClassVar, Self
 
 import numpy as np
 
 from fastlrann.data.interactions import Interactions
-from fastlrann.data.kinds import Meaning
+from fastlrann.data.meaning import OWN_MEAN, Liked, Meaning
 from fastlrann.data.seen import Seen
 from fastlrann.data.splits import last_overall, shuffled
 from fastlrann.evaluation.held_out import HeldOut
@@ -32,13 +33,18 @@ def fingerprint(data: Interactions, *more: np.ndarray) -> str:
     return digest.hexdigest()
 
 
-def in_form(data: Interactions, examples: str) -> Interactions:
-    """The data as a kind learns from it: as positives, as labels or as values."""
-    if data.kind == "count" and examples != "positives":  # a return is no label, and no value
-        return data.select(data.values >= 0 if examples == "values" else data.values > 0)
-    if examples == "values" or data.kind != "rating":
-        return data
-    return data.binarize() if examples == "labels" else data.liked()
+def in_form(data: Interactions, examples: str, liked: Liked | EllipsisType = ...) -> Interactions:
+    """The data as a kind learns from it: as positives, as labels or as values.
+
+    Unless a rule is given for what was `liked`, ratings go by each user's mean.
+    """
+    rule = (OWN_MEAN if data.kind == "rating" else None) if liked is ... else liked
+    if data.kind == "count" and data.meaning.basis == "values" and examples != "positives":
+        data = data.meant(basis="stated")  # so a negative value is a return, and no label or value
+    if examples == "values" or rule is None:
+        return data if rule is None else data.meant(liked=rule)
+    threshold = None if isinstance(rule, str) else rule
+    return data.binarize(threshold) if examples == "labels" else data.liked(threshold)
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,11 @@ class Splits:
         rest = np.flatnonzero(part == TRAIN)
         part[rest[last_overall(shuffled(len(rest), SPLIT_SEED + 1), 0.125)]] = VALIDATION
         pairs = Interactions(
-            data.users, data.items, data.merged, Meaning(data.kind), randomly_split=True
+            data.users,
+            data.items,
+            data.merged,
+            Meaning(data.kind, ticks=data.meaning.ticks),
+            withheld=1,
         )
         return cls(pairs, liked, part, exclude_seen)
 
@@ -109,11 +119,11 @@ class Splits:
         """All models leave out the same items: the positives of the parts before this one."""
         known = self.positives(self.part < part)
         targets = self.positives(self.part == part)
-        return HeldOut(Seen.of_positives(known), targets, metrics, exclude_seen)
+        return HeldOut(Seen.of(known), targets, metrics, exclude_seen)
 
     def errors(self, part: int) -> HeldOut:
         known = self.train_values
-        return HeldOut(Seen.of_positives(known), self.data.select(self.part == part), "rmse")
+        return HeldOut(Seen.of(known), self.data.select(self.part == part), "rmse")
 
     @cached_property
     def search(self) -> HeldOut:
@@ -123,3 +133,8 @@ class Splits:
     @cached_property
     def test(self) -> HeldOut:
         return self.ranking(TEST, TEST_METRICS, self.exclude_seen)
+
+
+def criterion(learns_from: str, ranking_metric: str) -> tuple[str, int]:
+    """The metric that selects, and the sign that makes higher better."""
+    return ("rmse", -1) if learns_from == "values" else (ranking_metric, 1)

@@ -45,7 +45,7 @@ class TimedSplits:
 
     def _known(self, part: int, examples: str) -> tuple[Seen, Interactions]:
         """The past, and those pairs of the part whose user and item have one."""
-        seen = Seen.of_positives(self.training(examples, part))
+        seen = Seen.of(self.training(examples, part))
         later = in_form(self.cuts[part][1], examples)
         pairs, has_past = later.merged, seen.positives.counts() > 0
         return seen, later.select(has_past[pairs.users] & (seen.popularity > 0)[pairs.items])

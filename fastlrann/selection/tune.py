@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 
+from fastlrann.data.batches import matched
 from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.evaluation.held_out import HeldOut
 from fastlrann.evaluation.validation import validation_cuts
@@ -18,7 +19,7 @@ from fastlrann.runtime.checks import as_seed, flag
 from fastlrann.runtime.errors import DivergenceError
 from fastlrann.runtime.progress import progress_bar
 from fastlrann.runtime.threads import thread_count
-from fastlrann.selection.criterion import criterion
+from fastlrann.selection.splits import criterion
 from fastlrann.training.loop import VALIDATION_K
 from fastlrann.training.settings import Choice, Settings, crossed
 
@@ -81,7 +82,9 @@ def tune[M: Model](
         try:
             for train, held in cuts:
                 model = fit(train, **fixed | choice)
-                test = HeldOut(model.seen, model.seen.match(held, model.read), metric, exclude_seen)
+                test = HeldOut(
+                    model.seen, matched(held, model.seen, model.read), metric, exclude_seen
+                )
                 figures.append(test.measure(model, VALIDATION_K, threads)[metric])
                 counts.append(len(test.query))
                 first = first or model

@@ -13,7 +13,7 @@ from fastlrann.ranking.protocols import Recommender
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.errors import DivergenceError, NotFiniteError
 from fastlrann.runtime.progress import progress_bar
-from fastlrann.training.state import State
+from fastlrann.training.settings import State
 
 type Callback[M] = Callable[[int, M], object]
 VALIDATION_K = 10

@@ -15,13 +15,13 @@ from fastlrann.training.settings import (
     Choice,
     Examples,
     Settings,
+    StoredSettings,
     crossed,
     multiples,
     option,
     rounded,
     set_checked,
 )
-from fastlrann.training.state import StoredSettings
 
 LOSSES = ("log-sigmoid", "sigmoid", "bce")
 OWN_BPR, OWN_BCE = "own", "own-bce"  # how the settings name a caller's function

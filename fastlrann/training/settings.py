@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from fastlrann.data.interactions import Interactions
-from fastlrann.training.state import StoredSettings
+from fastlrann.data.item_table import ItemTable
+from fastlrann.data.seen import Seen
 
 type Examples = Literal["positives", "labels", "values"]
 type Choice = dict[str, object]  # some settings, by name
@@ -57,3 +60,17 @@ def set_checked(frozen: object, **values: object) -> None:
     """Store the plain Python values that the checks return in a frozen dataclass."""
     for name, value in values.items():
         object.__setattr__(frozen, name, value)
+
+
+type StoredSettings = dict[str, Any]  # JSON, which each kind of model checks when it takes it in
+
+
+@dataclass(frozen=True)
+class State:
+    """Everything that makes up a fitted model."""
+
+    seen: Seen
+    arrays: dict[str, np.ndarray]
+    settings: StoredSettings
+    history: list[dict[str, float]] = field(default_factory=list)
+    table: ItemTable | None = None

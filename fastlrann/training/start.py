@@ -1,6 +1,6 @@
 """Where the factors start: at random, or at another model's, matched by id."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -120,16 +120,10 @@ def continued(seen: Seen, init: HasFactors, examples: Pairs | None) -> Seen:
     If there are any, the fit goes on with the `examples` of `init` too, or it would forget them.
     """
     matching_rows(seen, init)
-    users, items = seen.users.extended(init.seen.users), seen.items.extended(init.seen.items)
-    if users is seen.users and items is seen.items:
-        return seen
     old = init.seen
-    earlier = replace(
-        old, trained=examples or old.nothing, dropped=old.hidden.without(examples or old.nothing)
-    )
-    earlier, own = earlier.aligned(users, items), seen.aligned(users, items)
-    # The data may repeat earlier ratings, so for its own users its totals replace the earlier ones.
-    if earlier.ratings and own.ratings:
-        others = np.where(own.ratings.counts > 0, -1, np.arange(len(users)))
-        earlier = replace(earlier, ratings=earlier.ratings.take(others))
-    return earlier.updated(own)
+    if (
+        seen.users.extended(old.users) is seen.users
+        and seen.items.extended(old.items) is seen.items
+    ):
+        return seen
+    return seen.after(old, examples or old.nothing)

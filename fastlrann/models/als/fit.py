@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
+from fastlrann.data.batches import Change
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.evaluation.held_out import validation_set
 from fastlrann.io.item_tables import ItemsLike, item_table
-from fastlrann.models.als.baskets import UserSolver
 from fastlrann.models.als.defaults import (
     MOST_ALPHA,
     MOST_L2,
@@ -19,7 +18,7 @@ from fastlrann.models.als.defaults import (
     default_l2,
     extra_confidence,
 )
-from fastlrann.models.als.folding import folded_rows
+from fastlrann.models.als.solver import UserSolver, folded_rows
 from fastlrann.models.als.trainer import AlsTrainer, als_arrays
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.factorization import Factorization
@@ -30,9 +29,16 @@ from fastlrann.runtime.limits import MAX_P
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.examples import require_positives
 from fastlrann.training.loop import Callback, Watch, train
-from fastlrann.training.settings import Choice, Settings, multiples, option, rounded
+from fastlrann.training.settings import (
+    Choice,
+    Settings,
+    State,
+    StoredSettings,
+    multiples,
+    option,
+    rounded,
+)
 from fastlrann.training.start import continued, resolve_p
-from fastlrann.training.state import StoredSettings
 
 DEFAULT_ALS_P = 64
 
@@ -93,24 +99,23 @@ class AlsFactorization(Factorization):
 
     def basket_scorer(self, baskets: Pairs) -> Scorer:
         extra = self._usual_extra.repeat(len(baskets))
-        return self.scorer_of(self._solver.solve(baskets, extra))
+        return self.scorer_of(self._solver.solve(baskets.with_values(extra)))
 
     def contributions(self, user: int, item: int) -> np.ndarray:
         own = extra_confidence(
             self.seen.trained.take(np.array([user])), self.state.settings["alpha"]
         )
-        return self._solver.contributions(own.items, own.filled_values(), self.item_factors[item])
+        return self._solver.contributions(own, self.item_factors[item])
 
-    def folded(self, data: InteractionsLike, threads: int) -> Self:
-        data, settings = self.seen.widened(as_interactions(data)), self.state.settings
-        new = _counted(data, threads)
-        seen, learning = self.seen.folded(new, ~self.has_evidence, add_values=data.kind == "count")
-        liked = extra_confidence(seen.trained, settings["alpha"])
-        free = new.trained.counts() > 0, learning
+    def folded(self, change: Change, threads: int) -> State:
+        settings, rows = self.state.settings, (self.user_factors, self.item_factors)
+        liked, free = (
+            extra_confidence(change.after.trained, settings["alpha"]),
+            (change.users, change.items),
+        )
         with serial_blas(), Crew(threads) as crew:
-            rows = self.user_factors, self.item_factors
             users, items = folded_rows(rows, liked, free, settings["l2"], crew)
-        return self.from_state(replace(self.state, seen=seen, arrays=als_arrays(users, items)))
+        return replace(self.state, seen=change.after, arrays=als_arrays(users, items))
 
 
 def fit_als(
@@ -159,7 +164,7 @@ def fit_als(
     settings, threads = AlsSettings(p=p, alpha=alpha, l2=l2, epochs=epochs), thread_count(threads)
     watch = Watch(validation, patience, callback, progress)
     p = DEFAULT_ALS_P if p is None and init is None else resolve_p(p, init)
-    seen = require_positives(_counted(as_interactions(data), threads))
+    seen = require_positives(Seen.of(as_interactions(data), "counts", threads))
     if init is not None:
         earlier = init.seen.trained
         seen = continued(seen, init, earlier.where(earlier.filled_values() > 0))
@@ -173,11 +178,3 @@ def fit_als(
         trainer = AlsTrainer(seen, liked, stored, init, crew)
         model = train(trainer, int(epochs), AlsFactorization.from_state, watch, held_out, threads)
     return model.with_table(table, threads)
-
-
-def _counted(data: Interactions, threads: int) -> Seen:
-    """The positives, with their values unless all are 1."""
-    liked = data.values > 0
-    if np.all(data.values == 1, where=liked):
-        return Seen.of_positives(data, threads)
-    return Seen.of(data, data.pairs(liked))

@@ -9,8 +9,8 @@ from fastlrann.models.factors import last_place
 from fastlrann.ranking.protocols import HasFactors
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew
+from fastlrann.training.settings import State, StoredSettings
 from fastlrann.training.start import matching_rows, uniform_rows
-from fastlrann.training.state import State, StoredSettings
 
 
 def als_arrays(users: np.ndarray, items: np.ndarray) -> dict[str, np.ndarray]:

@@ -7,34 +7,31 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fastlrann.data.interactions import InteractionsLike, as_interactions
+from fastlrann.data.batches import Change
 from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
+from fastlrann.models.arrays import Arrays, check_array, restored, stored_fields
 from fastlrann.models.base import Model
-from fastlrann.models.blend.content import content_arrays
-from fastlrann.models.blend.features import item_features
-from fastlrann.models.blend.folding import folded_signals
-from fastlrann.models.blend.histories import Histories
-from fastlrann.models.blend.history import (
-    Clock,
-    carried_over,
-    history_shapes,
-    positive_events,
-    recorded,
-)
+from fastlrann.models.blend.catalogue import SIGNALS, Balance, Catalogue, has_weight
 from fastlrann.models.blend.mixture import Mixture
 from fastlrann.models.blend.newcomers import cold_offset
-from fastlrann.models.blend.terms import FACTOR_TERMS, SIGNALS, Catalogue, Profiles, uses
-from fastlrann.models.core import check_array
-from fastlrann.models.links import Ridge
-from fastlrann.models.neighbors import NeighborSettings
+from fastlrann.models.signals.base import Clock, Scene, Training
+from fastlrann.models.signals.terms import Context
 from fastlrann.ranking.scorers import Scorer, shared_scores
-from fastlrann.runtime.checks import flag, number, one_of, positive, whole
-from fastlrann.runtime.limits import MAX_P
-from fastlrann.training.state import State
+from fastlrann.runtime.checks import flag, number, one_of, positive
+from fastlrann.runtime.errors import NewerFormatError
+from fastlrann.training.settings import State, StoredSettings
 
-_TERMS = [term for terms in SIGNALS.values() for term in terms]
+
+def state_of(scene: Scene, settings: StoredSettings) -> State:
+    """The state of a blend of the scene's signals."""
+    arrays: Arrays = {}
+    constants = {}
+    for name, signal in scene.signals.items():
+        own, constants[name] = stored_fields(name, signal)
+        arrays |= own
+    more = {"signals": constants, "clock": scene.clock and list(scene.clock)}
+    return State(scene.seen, arrays, settings | more, table=scene.table)
 
 
 class Blend(Model):
@@ -54,41 +51,27 @@ class Blend(Model):
 
     def adopt(self, state: State) -> None:
         super().adopt(state)
-        settings, arrays, (users, items) = state.settings, state.arrays, state.seen.shape
-        flag("exclude_seen", settings["exclude_seen"])
-        positive("usual_count", settings["usual_count"])
-        for term, weight in settings["weights"].items():
-            check_array(one_of("a term", term, _TERMS), np.array(weight, float), (3,), (float,))
-        self._clock = None
-        if uses(settings["weights"], "trending", "recent") or settings["clock"]:
+        settings, clock = state.settings, None
+        if unknown := settings["signals"].keys() - {kind.name for kind in SIGNALS}:
+            raise NewerFormatError(f"a signal, {min(unknown)!r}, that this one lacks")
+        if settings["clock"]:
             now, horizon = settings["clock"]
-            self._clock = Clock(number("now", now), positive("horizon", horizon))
-        repeats = uses(settings["weights"], "repeats")
-        shapes = history_shapes(state.seen.positives, self._clock is not None, repeats)
-        if any(arrays[name].min(initial=0) < 0 for name in shapes):
-            raise ValueError("its ages and counts must not be negative")
-        needed = {side for term, side in FACTOR_TERMS.items() if term in settings["weights"]}
-        for side in needed | {side for side in FACTOR_TERMS.values() if f"{side}.items" in arrays}:
-            p = whole("p", arrays[f"{side}.users"].shape[-1], 1, MAX_P)
-            shapes |= {f"{side}.users": (users, p), f"{side}.items": (items, p)}
-            shapes |= {"bpr.bias": (items,)} if side == "bpr" else {}
-            if side == "als" and "content.starts" in arrays:
-                shapes["content.factors"] = items, p
-        for name, shape in shapes.items():
-            check_array(name, arrays[name], shape, (np.float32,))
-        self._profiles = Profiles(state.seen.positives, {name: arrays[name] for name in shapes})
-        self._catalogue = Catalogue(state.seen.popularity, settings["usual_count"], arrays)
-
-    def verify(self) -> None:
-        settings = self.state.settings
-        neighbors, l2, dropout = Ridge(**settings["neighbors"])
-        NeighborSettings(neighbors=neighbors, l2=l2)
-        positive("dropout", dropout, or_zero=True)
-        for name in ("alpha", "l2", "usual_length"):
-            positive(name, settings["als"][name])
+            clock = Clock(number("now", now), positive("horizon", horizon))
+        signals = {
+            kind.name: restored(kind, kind.name, state.arrays, settings["signals"][kind.name])
+            for kind in SIGNALS
+            if kind.name in settings["signals"]
+        }
+        terms = [term for signal in signals.values() for term in signal.priors]
+        for term, weight in settings["weights"].items():
+            check_array(one_of("a term", term, terms), np.array(weight, float), (3,), (float,))
+        exclude_seen = flag("exclude_seen", settings["exclude_seen"])
+        self._scene = Scene(state.seen, clock, state.table, exclude_seen, signals=signals)
+        self._catalogue = Catalogue(self._scene, restored(Balance, "", {}, settings["balance"]))
 
     def __repr__(self) -> str:
-        used = [name for name in SIGNALS if uses(self.state.settings["weights"], name)]
+        weights = self.state.settings["weights"]
+        used = [name for name, signal in self._scene.signals.items() if has_weight(signal, weights)]
         return f"{super().__repr__()[:-1]}, of {', '.join(used)}>"
 
     @property
@@ -102,59 +85,54 @@ class Blend(Model):
     @cached_property
     def _mixture(self) -> Mixture:
         weights = self.state.settings["weights"]
-        offset = cold_offset(self._catalogue, weights, self._profiles, self.excludes_seen)
-        return Mixture(self._catalogue, weights, offset)
-
-    @cached_property
-    def _histories(self) -> Histories:
-        return Histories(self._mixture, self._profiles, self.state.settings["als"])
+        return Mixture(self._catalogue, weights, cold_offset(self._catalogue, weights))
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self._mixture.scorer(self._profiles)
+        return self._mixture.scorer(Context.known(self.seen))
 
     def basket_scorer(self, baskets: Pairs) -> Scorer:
-        return self._mixture.scorer(self._histories.profiles(baskets))
+        return self._mixture.scorer(Context.visitors(self._catalogue.with_stand_ins(baskets)))
 
     def contributions(self, user: int, item: int) -> np.ndarray:
-        return self._histories.contributions(user, item)
+        return self._mixture.contributions(Context.known(self.seen, np.array([user])), item)
 
     @cached_property
     def has_evidence(self) -> np.ndarray:
         return (self.seen.popularity > 0) | self._catalogue.cold
 
-    def likeness_without_users(self) -> Pairs:
-        return self._catalogue.content_links(cold=True).transposed()
+    @property
+    def unlearnt(self) -> np.ndarray:
+        return self.seen.popularity == 0
+
+    @property
+    def predicts_from(self) -> float | None:
+        return self._scene.clock.now if self._scene.clock else None
+
+    def likeness_without_users(self) -> Pairs | None:
+        found = (signal.likeness(self._scene) for signal in self._scene.signals.values())
+        return next((likeness for likeness in found if likeness is not None), None)
 
     @cached_property
     def stranger_scorer(self) -> Scorer:
         return shared_scores(self._catalogue.for_strangers(self.state.settings["weights"]), 1)
 
-    def folded(self, data: InteractionsLike, threads: int) -> Self:
-        """If the fit chose the positives among ratings, it does the same here."""
-        data, settings = as_interactions(data), self.state.settings
-        has_values = data.kind == "rating" or (data.kind == "count" and "value" in data.columns)
-        if settings.get("liked") is not None and has_values and len(data):
-            data = data.liked(None if isinstance(settings["liked"], str) else settings["liked"])
-        data = self.seen.widened(data)
-        new, log = Seen.of_positives(data, threads), positive_events(data)
-        seen, learning = self.seen.folded(new, self.seen.popularity == 0)
-        clock, elapsed, own = self._clock, 0.0, self._profiles.arrays
-        if clock and self._clock and log.events.times is not None:
-            clock = clock.advanced(log.events.times)
-            elapsed = (clock.now - self._clock.now) / clock.horizon
-            settings = settings | {"clock": [clock.now, clock.horizon]}
-        history = carried_over(own, self.seen.positives, seen.positives, clock, elapsed)
-        arrays = recorded(log, seen.positives, clock, "counts" in own, history)
-        free = new.trained.counts() > 0, learning
-        arrays |= folded_signals(self.state, self._catalogue, seen.positives, free, threads)
-        return self.from_state(replace(self.state, seen=seen, arrays=arrays, settings=settings))
+    def folded(self, change: Change, threads: int) -> State:
+        clock, seen = self._scene.clock, change.after
+        clock = clock and Clock(clock.now if seen.now is None else seen.now, clock.horizon)
+        scene = replace(self._scene, seen=seen, clock=clock, threads=threads, signals={})
+        for name, signal in self._scene.signals.items():
+            scene.signals[name] = signal.folded(scene, change)
+        return state_of(scene, self.state.settings)
 
     def with_table(self, table: ItemTable | None, threads: int) -> Self:
-        """What the features say is worked out anew, and the weights stay."""
-        model = super().with_table(table, threads)
-        features, arrays = item_features(table, model.item_ids), model.state.arrays
-        if features is None:
-            return model
-        content = content_arrays(features, model.seen.popularity, arrays.get("als.items"), threads)
-        return self.from_state(replace(model.state, arrays=arrays | content))
+        """The signals that read the table are fitted anew, and their constants and weights stay."""
+        model, settings = super().with_table(table, threads), self.state.settings
+        scene = replace(model._scene, threads=threads, signals=dict(model._scene.signals))  # noqa: SLF001
+        training = Training(None, scene.seen.positives, settings["effort"], settings["seed"])
+        for kind in SIGNALS:
+            if kind.reads_item_table and kind.applies(scene, training):
+                scene.signals[kind.name] = kind.fit(scene, training)
+        state = state_of(scene, settings)
+        state.settings["signals"] |= settings["signals"]
+        return self.from_state(state)

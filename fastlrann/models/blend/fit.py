@@ -3,27 +3,26 @@
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
 
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
-from fastlrann.data.item_table import ItemTable
+from fastlrann.data.meaning import Meaning
 from fastlrann.data.seen import Seen
-from fastlrann.evaluation.validation import Cut, telling_times, validation_cuts
+from fastlrann.evaluation.validation import LATEST_SHARE, Cut, telling_times, validation_cuts
 from fastlrann.io.item_tables import ItemsLike, item_table
-from fastlrann.models.blend.blend import Blend
-from fastlrann.models.blend.content import content_arrays
-from fastlrann.models.blend.features import item_features
-from fastlrann.models.blend.history import Arrays, Clock, positive_events, recorded
-from fastlrann.models.blend.learning import LEARNERS, signal_settings
-from fastlrann.models.blend.terms import SIGNALS, Catalogue, Profiles, uses, usual_count
-from fastlrann.models.blend.weighing import Trial, Verdict, prior_weights, weigh
+from fastlrann.models.blend.blend import Blend, state_of
+from fastlrann.models.blend.catalogue import SIGNALS, Balance, Catalogue, has_weight
+from fastlrann.models.blend.weighing import Signals, Trial, Verdict, prior_weights, weigh
+from fastlrann.models.signals.base import Clock, Scene, Signal, Training
+from fastlrann.models.signals.terms import Context
 from fastlrann.runtime.checks import as_seed, flag, positive
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.progress import progress_bar
 from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import require_positives
 from fastlrann.training.settings import Settings, option
-from fastlrann.training.state import State, StoredSettings
 
 MOST_EFFORT = 16
 _VALIDATION_USERS, _FOLDS = 6000, 5
@@ -80,11 +79,11 @@ def fit(
     >>> list(model.parts)
     ['signal', 'ndcg', 'weight', 'seconds']
     """
-    settings, seed = BlendSettings(exclude_seen=exclude_seen, effort=effort), as_seed(seed)
+    BlendSettings(exclude_seen=exclude_seen, effort=effort)
+    seed = as_seed(seed)
     threads, data = thread_count(threads), as_interactions(data)
-    stored: StoredSettings = {"exclude_seen": bool(exclude_seen), "effort": float(effort)}
     if data.kind == "rating":
-        count, data, stored["liked"] = len(data), data.liked(), "mean"
+        count, data = len(data), data.liked()
         warnings.warn(
             f"the positives are the {len(data):,} of {count:,} ratings at or above each user's "
             "mean; pass data.liked() or data.liked(threshold) to choose them yourself",
@@ -92,116 +91,123 @@ def fit(
         )
     if (table := item_table(items, data.items)) is not None:
         data = data.aligned(data.users, data.items.extended(table.ids))
-    seen = require_positives(Seen.of_positives(data, threads))
-    stored |= {"seed": seed} | signal_settings(seen.positives, settings.effort, seed)
-    width = stored["bpr"]["p"] * stored["bpr"]["members"] + stored["als"]["p"]
+    counted = not exclude_seen and data.events.times is None and data.kind == "count"
+    seen = require_positives(Seen.of(data, "counts" if counted else "positives", threads))
+    training = Training(data.unjudged.events, seen.positives, float(effort), seed)
+    width = training.p * (max(1, round(effort**1.5)) + 2)
     require_memory(
         (20 * width + 300) * sum(seen.shape) + 80 * len(data.events),
         f"Fitting {len(seen.users):,} users and {len(seen.items):,} items at effort={effort:g}",
         f"Lower effort. {RAW_IDS_REMEDY}",
     )
+    log = _positive_events(data)
+    scene = Scene(seen, _clock(log, seen), table, bool(exclude_seen), threads)
     with progress_bar(progress, _STEPS, "Fitting", **_BAR) as advance:
-        return _Fitting(positive_events(data), table, stored, threads, advance).blend(seen)
+        return _Fitting(scene, training, advance).blend(log)
+
+
+def _positive_events(data: Interactions) -> Interactions:
+    """The events that make up the positives, as counts. Where there are times, each counts once."""
+    events = data.events
+    if events.values.min(initial=1) <= 0:
+        events = data.events_of(data.values > 0)
+        events = events.take(events.values > 0)
+    if events.times is not None or data.kind != "count":
+        events = events.as_ones()
+    meaning = Meaning(ticks=data.meaning.ticks)
+    return Interactions(data.users, data.items, events, meaning, withheld=data.withheld)
+
+
+def _clock(log: Interactions, seen: Seen) -> Clock | None:
+    if (times := telling_times(log)) is None or (now := seen.now) is None:
+        return None
+    start, end = np.quantile(
+        times := np.minimum(times, now), [1 - LATEST_SHARE, 0.999], method="lower"
+    )
+    if start == end:
+        if len(distinct := np.unique(times)) < 2:
+            return None
+        place = max(1, int(np.searchsorted(distinct, end)))
+        start, end = distinct[place - 1 : place + 1]
+    return Clock(now, float(end - start))
 
 
 class _Fitting:
     """One call's validation and final fit."""
 
     def __init__(
-        self,
-        log: Interactions,
-        table: ItemTable | None,
-        stored: StoredSettings,
-        threads: int,
-        advance: Callable[[float, str], None],
+        self, scene: Scene, training: Training, advance: Callable[[float, str], None]
     ) -> None:
-        self.log, self.stored, self.threads, self.advance = log, stored, threads, advance
-        self.clock = None if (times := telling_times(log)) is None else Clock.of(times)
-        self.table, self.features = table, item_features(table, log.item_ids)
-        self.seconds = dict.fromkeys(SIGNALS, 0.0)
-        self.repeats, self.left = not stored["exclude_seen"], _STEPS
+        self.scene, self.training, self.advance = scene, training, advance
+        self.seconds, self.left = {kind.name: 0.0 for kind in SIGNALS}, _STEPS
 
-    def blend(self, seen: Seen) -> Blend:
-        verdict, by_time = self._validate()
+    def blend(self, log: Interactions) -> Blend:
+        verdict, scene = self._validate(log)
         weights = {term: list(weight) for term, weight in verdict.weights.items()}
-        clock = self.clock if by_time and uses(weights, "trending", "recent", "repeats") else None
-        needs = {"neighbors": ("neighbors", "recent")}
-        signals = [name for name in LEARNERS if uses(weights, *needs.get(name, [name]))]
-        if self.features is not None and "als" not in signals:  # new items are placed in its space
-            signals.append("als")
-        arrays = recorded(self.log, seen.positives, clock, uses(weights, "repeats"))
-        arrays |= self._learn(seen, signals, self.stored, self.left, "final")
+        offered = self._offered(scene)
+        kept = [k for k in offered if has_weight(k, weights) or k.reads_item_table or k.essential]
+        kept = [k for k in offered if k in kept or any(k in other.needs for other in kept)]
+        by_time = scene.clock is not None
+        self._learn(scene, self.training, kept, self.left, "final")
         self.advance(self.left, "")
         parts = [
             {"signal": name, "ndcg": verdict.alone.get(name), "weight": share}
             | {"seconds": round(self.seconds[name], 3)}
             for name, share in verdict.shares.items()
         ]
-        found = {
+        settings = {
+            "exclude_seen": scene.exclude_seen,
+            "effort": self.training.effort,
+            "seed": self.training.seed,
             "validation": None if verdict.ndcg is None else "time" if by_time else "random",
             "validation_ndcg": verdict.ndcg,
             "weights": weights,
             "parts": parts,
-            "clock": clock and [clock.now, clock.horizon],
-            "usual_count": usual_count(seen.popularity),
+            "balance": asdict(Balance.of(scene.seen.popularity)),
         }
-        return Blend.from_state(State(seen, arrays, self.stored | found, table=self.table))
+        return Blend.from_state(state_of(scene, settings))
 
-    def _signals(self, by_time: bool) -> list[str]:
-        absent = ["trending", "recent"] * (not by_time) + ["repeats"] * (not self.repeats)
-        absent += ["content"] * (self.features is None)
-        return [name for name in SIGNALS if name not in absent]
+    def _offered(self, scene: Scene) -> Signals:
+        return [kind for kind in SIGNALS if kind.applies(scene, self.training)]
 
-    def _validate(self) -> tuple[Verdict, bool]:
-        most = round(_VALIDATION_USERS * self.stored["effort"] ** 0.5)
-        trials, by_time = [], self.clock is not None
-        for cut in validation_cuts(self.log, not self.repeats, self.stored["seed"], most, _FOLDS):
-            trials.append(self._trial(cut))
-            by_time = cut.by_time
+    def _validate(self, log: Interactions) -> tuple[Verdict, Scene]:
+        """The scene keeps its clock only if it was validated over time."""
+        most, scene, trials = round(_VALIDATION_USERS * self.training.effort**0.5), self.scene, []
+        for cut in validation_cuts(log, scene.exclude_seen, self.training.seed, most, _FOLDS):
+            scene = scene if cut.by_time else replace(scene, clock=None)
+            trials.append(self._trial(scene, cut))
             del cut
-        signals = self._signals(by_time)
+        signals, by_time = self._offered(scene), scene.clock is not None
         if not trials:
-            shares = dict.fromkeys(signals, 1 / len(signals))
-            return Verdict(prior_weights(signals, by_time), shares, {}, None), by_time
+            shares = {signal.name: 1 / len(signals) for signal in signals}
+            return Verdict(prior_weights(signals, by_time), shares, {}, None), scene
         self.advance(0, "weights")
-        return weigh(trials, signals, by_time), by_time
+        return weigh(trials, signals, by_time), scene
 
-    def _trial(self, cut: Cut) -> Trial:
-        seen, users, clock = Seen.of_positives(cut.train, self.threads), cut.users, None
-        if self.clock and cut.by_time and (times := cut.train.events.times) is not None:
-            clock = replace(self.clock, now=min(self.clock.now, float(times.max())))
-        arrays = recorded(cut.train, seen.positives, clock, self.repeats)
-        # A smaller fit ranks nearly as the final one does, which is close enough for the weights.
-        bpr = self.stored["bpr"]
-        bpr = bpr | {"members": min(3, bpr["members"]), "epochs": -(-bpr["epochs"] // 2)}
-        settings = self.stored | {"bpr": bpr}
-        arrays |= self._learn(seen, list(LEARNERS), settings, 0.4 * self.left, "validation")
-        profiles = Profiles(seen.positives, arrays).take(users)
-        catalogue = Catalogue(
-            seen.popularity, usual_count(seen.popularity), arrays | profiles.arrays
-        )
-        hidden = seen.nothing.take(users) if self.repeats else profiles.liked
-        return Trial(catalogue, profiles, hidden, cut.targets.take(users), self.threads)
+    def _trial(self, whole: Scene, cut: Cut) -> Trial:
+        seen, clock = Seen.of(cut.train, whole.seen.form, whole.threads), whole.clock
+        if clock and seen.now is not None:
+            clock = Clock(min(clock.now, seen.now), clock.horizon)
+        scene = replace(whole, seen=seen, clock=clock, signals={})
+        training = replace(self.training, events=cut.train.events, rehearsal=True)
+        self._learn(scene, training, self._offered(scene), 0.4 * self.left, "validation")
+        users = Context.known(seen, cut.users)
+        hidden = users.liked if scene.exclude_seen else seen.nothing.take(cut.users)
+        catalogue = Catalogue(scene, Balance.of(seen.popularity))
+        return Trial(catalogue, users, hidden, cut.targets.take(cut.users), scene.threads)
 
     def _learn(
-        self, seen: Seen, signals: list[str], settings: StoredSettings, share: float, stage: str
-    ) -> Arrays:
-        """Fit these signals, which together are a `share` of the progress bar's steps."""
-        arrays: Arrays = {}
-        for name in signals:
+        self, scene: Scene, training: Training, kinds: Signals, steps: float, stage: str
+    ) -> None:
+        """Fit these signals into the scene. Together they are so many steps of the progress bar."""
+        for kind in kinds:
 
-            def tick(done: float, note: str = f"{stage}: {name}") -> None:
-                step = min(self.left, round(done * share / len(signals)))
-                self.left -= step
-                self.advance(step, note)
+            def tick(done: float, kind: type[Signal] = kind) -> None:
+                share = kind.cost / max(1, sum(each.cost for each in kinds))
+                self.left -= (step := min(self.left, round(done * share * steps)))
+                self.advance(step, f"{stage}: {kind.name}")
 
             tick(0)
             started = time.perf_counter()
-            arrays |= LEARNERS[name](seen, settings[name], self.threads, tick)
-            self.seconds[name] += time.perf_counter() - started
-        if self.features is not None:
-            self.advance(0, f"{stage}: content")
-            started, factors = time.perf_counter(), arrays["als.items"]
-            arrays |= content_arrays(self.features, seen.popularity, factors, self.threads)
-            self.seconds["content"] += time.perf_counter() - started
-        return arrays
+            scene.signals[kind.name] = kind.fit(scene, replace(training, tick=tick))
+            self.seconds[kind.name] += time.perf_counter() - started

@@ -1,4 +1,4 @@
-"""A blend's terms under one set of weights, as scorers."""
+"""A blend's terms under one set of weights: as scorers, and as the reasons for a score."""
 
 import threading
 from dataclasses import dataclass
@@ -7,14 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from fastlrann.data.pairs import Pairs
-from fastlrann.models.blend.terms import (
-    FACTOR_TERMS,
-    NO_WEIGHT,
-    SIGNALS,
-    Catalogue,
-    Profiles,
-    Weights,
-)
+from fastlrann.models.blend.catalogue import NO_WEIGHT, Catalogue, Weights
+from fastlrann.models.links import links_to
+from fastlrann.models.signals.terms import Context, Dot, Linked, UserFactors
 from fastlrann.ranking.scorers import (
     DotScorer,
     MixedScorer,
@@ -27,148 +22,160 @@ from fastlrann.runtime.dispatch import kernels
 
 _LAST_PLACE = -1e6  # the score of an item that nothing is known of
 _USUAL_TRAITS = 0.3, 0.0  # the sizes of the last two columns of a user's row
-# No cold item has events to learn from, so their terms have fixed weights.
-_COLD_FACTORS, _COLD_LINKS = 5.0, ((2.0, 0, 0), (1.0, 0, 0))
 
 
 @dataclass(frozen=True, eq=False)
-class LinkTerms:
-    """The two terms of some links, from all of a user's items or from the `recent` ones."""
-
+class _WeighedLinks:
+    term: Linked
     links: Pairs
-    weights: np.ndarray  # a row for each term
-    recent: bool
+    weights: np.ndarray  # a row for each of the two terms
     tilts: np.ndarray
 
     @cached_property
     def kernel(self) -> kernels.Links:
-        links = self.links
-        return kernels.Links(
-            links.starts, links.items, links.filled_values(), self.weights, self.tilts
-        )
+        matrix = self.links.starts, self.links.items, self.links.filled_values()
+        return kernels.Links(*matrix, self.weights, self.tilts, self.term.knee)
 
-    def sources(self, profiles: Profiles) -> Pairs:
-        return profiles.recent if self.recent else profiles.liked
+    def shares(self, sources: Pairs, item: int, user_tilt: float) -> np.ndarray:
+        """Each of the two roots is shared out in proportion to what went into it."""
+        links, knee = links_to(item, sources.items, self.links), self.term.knee
+        links *= sources.filled_values()
+        by_total, by_squares = self.weights @ [1, self.tilts[item], user_tilt]
+        squares = 2 * links.clip(0) ** 2
+        totals = links / (np.sqrt(abs(links.sum()) + knee**2) + knee)
+        return by_total * totals + by_squares * squares / (np.sqrt(squares.sum()) or 1)
 
 
 class Mixture:
-    """Scores any users' profiles. Cold items get `cold_offset`, or without it the last place."""
+    """Scores any users. Cold items get `cold_offset`, or without it the last place."""
 
     def __init__(
         self, catalogue: Catalogue, weights: Weights, cold_offset: float | None = None
     ) -> None:
         self.catalogue, self.weights, self._cold_offset = catalogue, weights, cold_offset
-        self._cold = catalogue.cold & (cold_offset is not None)
-        self._repeats = np.array([weights.get(term, NO_WEIGHT) for term in SIGNALS["repeats"]], "f")
-        self.link_terms = []
-        for signal in ("neighbors", "recent", "content"):
-            table = np.array([weights.get(term, NO_WEIGHT) for term in SIGNALS[signal][-2:]], "f")
-            if table.any():
-                links = (
-                    catalogue.content_links(cold=False) if signal == "content" else catalogue.links
-                )
-                self.link_terms.append(LinkTerms(links, table, signal == "recent", catalogue.tilts))
-        if self._cold.any():
-            links, table = catalogue.content_links(cold=True), np.array(_COLD_LINKS, "f")
-            self.link_terms.append(LinkTerms(links, table, False, catalogue.tilts))
+        self._cold, tilts = catalogue.cold & (cold_offset is not None), catalogue.tilts
+        tables = ((term, self._table(term.names)) for term in catalogue.per_positive)
+        self._per_positive = [(term, table) for term, table in tables if table.any()]
+        self.linked = []
+        for term in catalogue.linked:
+            if (table := self._table(term.names)).any():
+                links = catalogue.links_of(term, cold=False)
+                self.linked.append(_WeighedLinks(term, links, table, tilts))
+        for term in catalogue.linked:
+            if term.cold_weights and self._cold.any():
+                table = np.outer(term.cold_weights, [1, 0, 0]).astype(np.float32)
+                links = catalogue.links_of(term, cold=True)
+                self.linked.append(_WeighedLinks(term, links, table, tilts))
 
-    def _by_item(self, term: str) -> np.ndarray:
-        base, by_item, _ = self.weights.get(term, NO_WEIGHT)
+    def _table(self, names: tuple[str, ...]) -> np.ndarray:
+        return np.array([self.weights.get(name, NO_WEIGHT) for name in names], np.float32)
+
+    def _by_item(self, name: str, cold_weight: float = 0) -> np.ndarray:
+        base, by_item, _ = self.weights.get(name, NO_WEIGHT)
         scales = (base + by_item * self.catalogue.tilts) * (self.catalogue.popularity > 0)
-        return scales + self._cold * np.float32(_COLD_FACTORS * (term == "content_factors"))
+        return scales + self._cold * np.float32(cold_weight)
 
     @cached_property
-    def blocks(self) -> dict[str, slice]:
+    def _dots(self) -> list[tuple[Dot, np.ndarray]]:
+        scaled = ((dot, self._by_item(dot.name, dot.cold_weight)) for dot in self.catalogue.dots)
+        return [(dot, scales) for dot, scales in scaled if scales.any()]
+
+    @cached_property
+    def blocks(self) -> dict[UserFactors, slice]:
         """The columns of `items` that each kind of user factors multiplies."""
         blocks, end = {}, 0
-        for term, side in FACTOR_TERMS.items():
-            users_exist = side in self.catalogue.sides
-            if side not in blocks and users_exist and self._by_item(term).any():
-                blocks[side] = slice(end, end := end + self.catalogue.factors(side).shape[1])
+        for dot, _ in self._dots:
+            if dot.users not in blocks:
+                blocks[dot.users] = slice(end, end := end + dot.items.shape[1])
         return blocks
 
     @cached_property
     def items(self) -> PackedItems:
-        """All the terms but links and repeats. The last two columns are those of `user_rows`."""
+        """The dot products and the terms for each item. The last two columns are for traits."""
         catalogue, warm = self.catalogue, self.catalogue.popularity > 0
         width = max((block.stop for block in self.blocks.values()), default=0)
         rows, bias = np.zeros((len(warm), width + 2), np.float32), np.zeros(len(warm), np.float32)
-        for term, side in FACTOR_TERMS.items():
-            if side in self.blocks and (scales := self._by_item(term)).any():
-                rows[:, self.blocks[side]] += catalogue.factors(term) * scales[:, None]
-        for term in filter(self.weights.__contains__, catalogue.terms):
-            bias += self._by_item(term) * catalogue.terms[term]
-            rows[:, -2] += self.weights[term][2] * catalogue.terms[term] * warm
-        if "bpr" in self.weights:
-            bias += self._by_item("bpr") * catalogue.arrays["bpr.bias"]
+        for term in catalogue.per_item:
+            if term.name in self.weights:
+                bias += self._by_item(term.name) * term.values
+                rows[:, -2] += self.weights[term.name][2] * term.values * warm
+        for dot, scales in self._dots:
+            rows[:, self.blocks[dot.users]] += dot.items * scales[:, None]
+            bias += 0 if dot.bias is None else scales * dot.bias
         bias[~warm] = np.where(self._cold[~warm], self._cold_offset or 0, _LAST_PLACE)
         # The weights were learnt from users with a history. Anyone else gets what is popular.
         popular = np.log1p(catalogue.for_strangers(self.weights)) - self._cold
         rows[:, -1] = (popular - bias) * (warm | self._cold)
-        users = [some_rows(catalogue.arrays[f"{side}.users"]) for side in self.blocks]
+        users = [some_rows(factors.known) for factors in self.blocks]
         traits = np.tile(_USUAL_TRAITS, (len(users[0]) if users else 1, 1))
         return PackedItems(rows, bias, np.hstack([*users, traits]))
 
-    def user_rows(self, profiles: Profiles, users: np.ndarray) -> np.ndarray:
-        blocks = [profiles.arrays[f"{side}.users"].take(users, axis=0) for side in self.blocks]
-        return np.concatenate([*blocks, profiles.traits.take(users, axis=0)], axis=1)
-
-    def repeat_scores(self, profiles: Profiles) -> Pairs | None:
-        if not self._repeats.any():
+    def own_scores(self, users: Context, user_tilts: np.ndarray) -> Pairs | None:
+        """What the users' own items earn as such."""
+        if not self._per_positive:
             return None
-        liked = profiles.liked
-        base, by_item, by_user = (
-            weights[0] + np.einsum("nk,k->n", np.log1p(profiles.arrays["counts"]), weights[1:])
-            for weights in self._repeats.T
+        parts = [np.einsum("nk,kw->wn", t.values(users), table) for t, table in self._per_positive]
+        base, by_item, by_user = sum(parts[1:], parts[0])
+        by_user *= user_tilts.repeat(users.lengths)
+        return users.liked.with_values(
+            base + by_item * self.catalogue.tilts[users.liked.items] + by_user
         )
-        by_user *= np.repeat(profiles.tilts, liked.counts())
-        return liked.with_values(base + by_item * self.catalogue.tilts[liked.items] + by_user)
 
-    def scorer(self, profiles: Profiles) -> Scorer:
-        dense, sparse = _Factors(self, profiles), _OwnItems(self, profiles)
-        return MixedScorer(dense, sparse) if sparse.has_terms else dense
+    def scorer(self, users: Context, *, one_term: bool = False) -> Scorer:
+        """For `one_term`, it may skip the items that nothing is known of."""
+        tilts = self.catalogue.user_tilts(users.lengths)
+        if not self.linked and not self._per_positive:
+            return _Factors(self, users, tilts)
+        sparse = _FromOwnItems(self, users, tilts)
+        return sparse if one_term else MixedScorer(_Factors(self, users, tilts), sparse)
 
-
-def term_scorer(catalogue: Catalogue, term: str, profiles: Profiles) -> Scorer:
-    """A scorer of one term's values, which skips the work of the others."""
-    mixture = Mixture(catalogue, {term: (1.0, 0.0, 0.0)})
-    sparse = _OwnItems(mixture, profiles)
-    return sparse if sparse.has_terms else _Factors(mixture, profiles)
+    def contributions(self, user: Context, item: int) -> np.ndarray:
+        """What each of one user's positives adds to what the item earns alone."""
+        history, row = user.liked.items, self.items.factors[item]
+        shares, tilt = np.zeros(len(history)), self.catalogue.user_tilts(user.lengths)[0]
+        for factors, block in self.blocks.items():
+            shares += factors.shares(user, row[block])
+        for links in self.linked:
+            sources = user.once(links.term.sources)
+            shares[np.searchsorted(history, sources.items)] += links.shares(sources, item, tilt)
+        return shares
 
 
 class _Factors(DotScorer):
     """Joins the users' rows batch by batch, so that no process needs its own copy of them all."""
 
-    def __init__(self, mixture: Mixture, profiles: Profiles) -> None:
-        self._mixture, self._profiles = mixture, profiles
+    def __init__(self, mixture: Mixture, users: Context, tilts: np.ndarray) -> None:
         self.packed, self.items = mixture.items, len(mixture.items.bias)
+        traits = np.zeros((len(tilts), 2), np.float32)  # the tilt, or a mark for no history
+        traits[:, 0] = tilts
+        traits[users.lengths == 0] = 0, 1
+        self._blocks = [*(factors.of(users) for factors in mixture.blocks), traits]
 
     def side(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         places = np.arange(len(users), dtype=np.int32)
         if len(users) > 256:  # pairs, in which users come again and again
             users, inverse = np.unique(users, return_inverse=True)
             places = inverse.astype(np.int32)
-        rows = self._mixture.user_rows(self._profiles, users)
+        rows = np.concatenate([block.take(users, axis=0) for block in self._blocks], axis=1)
         return rows, np.zeros(len(rows), np.float32), places
 
 
-class _OwnItems(SparseScorer):
-    """The terms that start from a user's own items: the links from them, and repeats."""
+class _FromOwnItems(SparseScorer):
+    """The terms that start from a user's own items: the links from them, and their own scores."""
 
     _local = threading.local()
 
-    def __init__(self, mixture: Mixture, profiles: Profiles) -> None:
+    def __init__(self, mixture: Mixture, users: Context, tilts: np.ndarray) -> None:
         super().__init__(len(mixture.catalogue.tilts))
-        self._links = [(terms.kernel, terms.sources(profiles)) for terms in mixture.link_terms]
-        self._repeats, self._tilts = mixture.repeat_scores(profiles), profiles.tilts
-        self.has_terms = bool(self._links) or self._repeats is not None
+        self._links = [(each.kernel, users.once(each.term.sources)) for each in mixture.linked]
+        self._own, self._tilts = mixture.own_scores(users, tilts), tilts
 
     def whole_rows(self, users: np.ndarray) -> np.ndarray:
         if len(getattr(self._local, "cells", ())) < self._width:  # zeros, which the kernel restores
             self._local.cells = np.zeros((self._width, 2), np.float32)
         scores = np.zeros((len(users), self._width), np.float32)
-        if self._repeats is not None:
-            own = self._repeats.take(users)
+        if self._own is not None:
+            own = self._own if self._own.shape[0] == len(users) == 1 else self._own.take(users)
             scores[own.users(), own.items] = own.values
         for kernel, own in self._links:
             sources = own.starts, own.items, own.values

@@ -7,41 +7,18 @@ import numpy as np
 
 from fastlrann.data.pairs import Pairs
 from fastlrann.evaluation.metrics import Ranks, ndcg
-from fastlrann.models.blend.mixture import Mixture, term_scorer
+from fastlrann.models.blend.catalogue import Catalogue, Weights
+from fastlrann.models.blend.mixture import Mixture
 from fastlrann.models.blend.regression import Choices, Estimate
-from fastlrann.models.blend.terms import FACTOR_TERMS, SIGNALS, Catalogue, Profiles, Weights
+from fastlrann.models.signals.base import Signal
+from fastlrann.models.signals.terms import Context
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.scan import rank, score_pairs
 from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.training.loop import VALIDATION_K
 
-# Typical base weights, without and with a cut in time. Thin evidence leaves the weights near them.
-_PRIORS = {
-    "bpr": (0.4, 0.3),
-    "als": (2.0, 1.0),
-    "links": (3.0, 1.0),
-    "strongest_links": (2.0, 0.3),
-    "popularity": (0.0, -0.1),
-    "content_factors": (0.7, 0.7),
-    "content_links": (0.5, 0.5),
-    "strongest_content_links": (0.5, 0.5),
-    "short_trend": (0.0, 0.0),
-    "medium_trend": (0.0, 0.4),
-    "long_trend": (0.0, 0.3),
-    "item_age": (0.0, -0.3),
-    "recent_links": (0.0, 1.0),
-    "strongest_recent_links": (0.0, 0.3),
-    "had": (0.5, 0.5),
-    "count": (1.0, 1.0),
-    "short_count": (0.0, 0.2),
-    "long_count": (0.0, 1.0),
-}
-_SOLOS = {  # the terms by which a signal may rank alone
-    "trending": SIGNALS["trending"][:3],
-    "content": SIGNALS["content"][:2],
-    "repeats": SIGNALS["repeats"][1:],
-}
+type Signals = Sequence[type[Signal]]
 _CANDIDATES = 30  # from each ranking
 _MOST_ROUNDS, _FEW_STRAYS = 3, 0.1
 _LEAST_LEEWAY = 0.4, 0.15, 0.15  # around the prior, for the three parts of a weight
@@ -53,7 +30,7 @@ class Trial:
     """Signals that were fitted without some users' `targets`, and those users."""
 
     catalogue: Catalogue
-    profiles: Profiles
+    users: Context
     hidden: Pairs
     targets: Pairs
     threads: int
@@ -70,7 +47,7 @@ class Trial:
         return Pairs.pattern(listed.nonzero()[0], items[listed], self.targets.shape), gains
 
     def under(self, weights: Weights) -> tuple[Pairs, np.ndarray]:
-        return self.ranked(Mixture(self.catalogue, weights).scorer(self.profiles))
+        return self.ranked(Mixture(self.catalogue, weights).scorer(self.users))
 
     def examples(self, offered: Pairs, terms: list[str]) -> tuple[np.ndarray, ...]:
         """What `Choices` takes, for the users whose `offered` items hold a target."""
@@ -80,14 +57,18 @@ class Trial:
         offered, hit = offered.where(useful), hit[useful]
         rows = offered.users()
         columns = np.empty((len(terms), 3, len(offered)), np.float32)
-        item_tilts, user_tilts = self.catalogue.tilts[offered.items], self.profiles.tilts[rows]
+        item_tilts = self.catalogue.tilts[offered.items]
+        user_tilts = self.catalogue.user_tilts(self.users.lengths)[rows]
+        dots = [dot.name for dot in self.catalogue.dots]
         for term, (base, by_item, by_user) in zip(terms, columns, strict=True):
-            scorer = term_scorer(self.catalogue, term, self.profiles)
+            scorer = Mixture(self.catalogue, {term: (1.0, 0.0, 0.0)}).scorer(
+                self.users, one_term=True
+            )
             base[:] = score_pairs(scorer, rows, offered.items, self.threads)
             # A product of factors cannot carry the sum of a user's weight and an item's.
             by_item[:], by_user[:] = (
                 base * item_tilts,
-                0 if term in FACTOR_TERMS else base * user_tilts,
+                0 if term in dots else base * user_tilts,
             )
         # One user's many targets are not as much evidence as one each from many users.
         credit = hit * hits[rows] ** -0.25
@@ -104,23 +85,23 @@ class Verdict:
     ndcg: float | None
 
 
-def prior_weights(signals: list[str], by_time: bool) -> Weights:
-    return {term: (_PRIORS[term][by_time], 0.0, 0.0) for s in signals for term in SIGNALS[s]}
+def prior_weights(signals: Signals, by_time: bool) -> Weights:
+    return {term: (prior[by_time], 0.0, 0.0) for s in signals for term, prior in s.priors.items()}
 
 
-def weigh(trials: list[Trial], signals: list[str], by_time: bool) -> Verdict:
+def weigh(trials: list[Trial], signals: Signals, by_time: bool) -> Verdict:
     prior = prior_weights(signals, by_time)
     terms, (tops, gains) = list(prior), _each(trials, prior)
     lists, solos = [[top] for top in tops], {}
     for signal in signals:
         tried = {
-            term: _each(trials, _alone(term)) for term in _SOLOS.get(signal, SIGNALS[signal][:1])
+            term: _each(trials, _alone(term, signals)) for term in list(signal.priors)[signal.solo]
         }
         term = max(tried, key=lambda term: tried[term][1].mean())
-        solos[signal] = term, tried[term][1]
+        solos[signal.name] = term, tried[term][1]
         for own, top in zip(lists, tried[term][0], strict=True):
             own.append(top)
-    weights, spreads = prior, dict.fromkeys(signals, 1.0)
+    weights, spreads = prior, dict.fromkeys(solos, 1.0)
     pools = [_union(own) for own in lists]
     for _ in range(_MOST_ROUNDS):
         found = [trial.examples(pool, terms) for trial, pool in zip(trials, pools, strict=True)]
@@ -137,11 +118,11 @@ def weigh(trials: list[Trial], signals: list[str], by_time: bool) -> Verdict:
     # The softmax is only a stand-in for NDCG, so a signal that is clearly better alone goes alone.
     best = max(solos, key=lambda signal: _sure_mean(solos[signal][1] - gains))
     if _sure_mean(solos[best][1] - gains) > 0:
-        weights, gains, spreads = _alone(solos[best][0]), solos[best][1], {best: 1.0}
+        weights, gains, spreads = _alone(solos[best][0], signals), solos[best][1], {best: 1.0}
     total = sum(spreads.values()) or 1
     return Verdict(
         weights,
-        {signal: spreads.get(signal, 0) / total for signal in signals},
+        {signal: spreads.get(signal, 0) / total for signal in solos},
         {signal: float(own.mean()) for signal, (_, own) in solos.items()},
         float(gains.mean()),
     )
@@ -152,9 +133,9 @@ def _union(lists: Sequence[Pairs]) -> Pairs:
     return Pairs.pattern(np.concatenate(users), np.concatenate(items), lists[0].shape)
 
 
-def _alone(term: str) -> Weights:
-    """Popularity breaks the ties."""
-    return {"popularity": (1e-4, 0.0, 0.0)} | {term: (1.0, 0.0, 0.0)}
+def _alone(term: str, signals: Signals) -> Weights:
+    ties = {next(iter(signal.priors)): (1e-4, 0.0, 0.0) for signal in signals if signal.essential}
+    return ties | {term: (1.0, 0.0, 0.0)}
 
 
 def _each(trials: list[Trial], weights: Weights) -> tuple[tuple[Pairs, ...], np.ndarray]:
@@ -167,21 +148,20 @@ def _sure_mean(gains: np.ndarray) -> float:
     return float(gains.mean() - gains.std() / np.sqrt(len(gains))) if len(gains) >= 30 else 0.0
 
 
-def _learnt(
-    choices: Choices, prior: Weights, signals: list[str]
-) -> tuple[Weights, dict[str, float]]:
+def _learnt(choices: Choices, prior: Weights, signals: Signals) -> tuple[Weights, dict[str, float]]:
     """The weights of the signals that help, and how far each of those moves the scores."""
-    owners = np.repeat([signal for signal in signals for _ in SIGNALS[signal]], 3)
-    places = {signal: np.flatnonzero(owners == signal) for signal in signals}
-    leeway = np.ravel([np.maximum(_LEAST_LEEWAY, 0.7 * max(_PRIORS[term])) for term in prior])
+    owners = np.repeat([signal.name for signal in signals for _ in signal.priors], 3)
+    places = {signal: np.flatnonzero(owners == signal.name) for signal in signals}
+    sizes = [max(both) for signal in signals for both in signal.priors.values()]
+    leeway = np.ravel([np.maximum(_LEAST_LEEWAY, 0.7 * size) for size in sizes])
     estimate, kept = choices.best(np.ravel(list(prior.values())), leeway), list(signals)
 
-    def worth(signal: str, estimate: Estimate) -> float:
+    def worth(signal: type[Signal], estimate: Estimate) -> float:
         # Each weight gains about half a unit by chance, once the evidence outweighs the prior.
         chance = len(places[signal]) / 2 * choices.evidence / (choices.evidence + 300)
         return estimate.without(places[signal])[0] - chance - _LEAST_GAIN * choices.evidence
 
-    while worths := {signal: worth(signal, estimate) for signal in kept if signal != "popularity"}:
+    while worths := {signal: worth(signal, estimate) for signal in kept if not signal.essential}:
         weakest = min(worths, key=worths.__getitem__)
         if worths[weakest] > 0:
             break
@@ -189,8 +169,8 @@ def _learnt(
         kept.remove(weakest)
     table = dict(zip(prior, estimate.weights.reshape(-1, 3).tolist(), strict=True))
     spreads = {
-        signal: float((estimate.weights[own].astype("f") @ choices.columns[own]).std())
+        signal.name: float((estimate.weights[own].astype("f") @ choices.columns[own]).std())
         for signal, own in places.items()
         if signal in kept
     }
-    return {term: table[term] for signal in kept for term in SIGNALS[signal]}, spreads
+    return {term: table[term] for signal in kept for term in signal.priors}, spreads

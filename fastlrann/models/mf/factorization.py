@@ -1,30 +1,29 @@
 """A model whose score is a dot product plus biases."""
 
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlrann.data.batches import Change
 from fastlrann.data.ids import Ids
-from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.interactions import InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
-from fastlrann.models.core import check_array
+from fastlrann.models.arrays import Arrays, check_array
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mf.defaults import default_settings
 from fastlrann.models.mf.members import MAX_MEMBERS, joined, member_recipes, parted
 from fastlrann.models.mf.trainer import FactorTrainer
 from fastlrann.models.mf.wrapped import folded_arrays
-from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import Crew
-from fastlrann.training.fold import plan_fold
+from fastlrann.training.examples import examples_after
 from fastlrann.training.loop import train
 from fastlrann.training.own_loss import OwnLoss
 from fastlrann.training.recipe import Recipe
-from fastlrann.training.state import State
+from fastlrann.training.settings import State
 
 
 class Factorization(FactorModel):
@@ -76,7 +75,7 @@ class Factorization(FactorModel):
             known = Seen(Ids.numbered(users, "user"), Ids.numbered(items, "item"), nothing, nothing)
         else:
             data = as_interactions(seen)
-            known = Seen.of_positives(data)
+            known = Seen.of(data)
         self.adopt(State(known, arrays, {}, []))
 
     def adopt(self, state: State) -> None:
@@ -99,40 +98,41 @@ class Factorization(FactorModel):
             own = OwnLoss(str(settings["loss_name"]), np.ascontiguousarray(table))
         return Recipe.from_settings(settings, own)
 
-    def folded(self, data: InteractionsLike, threads: int) -> Self:
-        data = as_interactions(data)
+    def folded(self, change: Change, threads: int) -> State:
         if not self._has_recipe:
-            return self.from_state(self._folded_by_least_squares(data))
+            return replace(self.state, seen=change.after, arrays=folded_arrays(self, change))
         if self.state.settings.get("members", 1) > 1:
-            return self._folded_by_member(data, threads)
-        own = self._recipe()
-        recipe = self._folding_recipe(own)
-        fold = plan_fold(self.seen, ~self.has_evidence, data, recipe)
-        with Crew(threads) as crew:
-            free = fold.free_users, fold.free_items
-            trainer = FactorTrainer(fold.seen, fold.examples, recipe, self, crew, free)
-            arrays = train(trainer, recipe.epochs, self.from_state).state.arrays
-        if recipe != own and own.pairwise and fold.free_items.any():
-            # Another optimiser would put new items on another scale than the old ones.
-            estimates = self._folded_by_least_squares(data).arrays
-            for name in ("item_factors", "item_bias"):
-                arrays[name][fold.free_items] = estimates[name][fold.free_items]
-        return self.from_state(replace(self.state, seen=fold.seen, arrays=arrays))
+            return self._folded_by_member(change, threads)
+        recipe = self._folding_recipe(own := self._recipe())
+        examples, free = examples_after(change, recipe), (change.users, change.items)
 
-    def _folded_by_member(self, data: Interactions, threads: int) -> Self:
+        def fit(start: Factorization) -> Arrays:
+            with Crew(threads) as crew:
+                trainer = FactorTrainer(change.after, examples, recipe, start, crew, free)
+                arrays = train(trainer, recipe.epochs, self.from_state).state.arrays
+            if recipe != own and own.pairwise and change.items.any():
+                # Another optimiser would put new items on another scale than the old ones.
+                estimates = folded_arrays(self, change)
+                for name in ("item_factors", "item_bias"):
+                    arrays[name][change.items] = estimates[name][change.items]
+            return arrays
+
+        return self.refitted(change, fit if len(examples) else None)
+
+    def _folded_by_member(self, change: Change, threads: int) -> State:
         own, count = self._recipe(), self.state.settings["members"]
         recipes = member_recipes(replace(own, p=self.p // count), count)
         members = [
             self.from_state(State(state.seen, self.state.arrays | state.arrays, recipe.settings()))
             for state, recipe in zip(parted(self, count), recipes, strict=True)
         ]
-        folded = [member.folded(data, threads) for member in members]
-        state = joined([member.state for member in folded])
-        for name, array in state.arrays.items():  # joining rounds, so unmoved rows are put back
-            old, new = members[0].state.arrays[name], folded[0].state.arrays[name]
+        folded = [member.folded(change, threads) for member in members]
+        state = joined(folded)
+        for name in self._shapes():  # joining rounds, so unmoved rows are put back
+            old, new = members[0].state.arrays[name], folded[0].arrays[name]
             stayed = np.flatnonzero((old == new[: len(old)]).reshape(len(old), -1).all(axis=1))
-            array[stayed] = self.state.arrays[name][stayed]
-        return self.from_state(replace(self.state, seen=state.seen, arrays=state.arrays))
+            state.arrays[name][stayed] = self.state.arrays[name][stayed]
+        return replace(self.state, seen=state.seen, arrays=state.arrays)
 
     def _folding_recipe(self, own: Recipe) -> Recipe:
         """The fit's own SGD, or the default one in the place of Adam."""
@@ -141,10 +141,3 @@ class Factorization(FactorModel):
         defaults = default_settings(own.pairwise, self.seen.trained, own.negatives, loss=own.own)
         defaults = defaults._replace(negatives=own.negatives)
         return Recipe("default", own.loss, self.p, *defaults, own.weights, own.seed, own.own)
-
-    def _folded_by_least_squares(self, data: Interactions) -> State:
-        new = Seen.of_positives(self.seen.widened(data))
-        seen, free_items = self.seen.folded(new, ~self.has_evidence)
-        with serial_blas():
-            arrays = folded_arrays(self, seen, new.trained.counts() > 0, free_items)
-        return replace(self.state, seen=seen, arrays=self.state.arrays | arrays)

@@ -8,7 +8,7 @@ import numpy as np
 from fastlrann.ranking.protocols import HasFactors
 from fastlrann.training.loop import Trainer
 from fastlrann.training.recipe import Recipe
-from fastlrann.training.state import State
+from fastlrann.training.settings import State
 
 MAX_MEMBERS = 64
 _FACTORS, _BIASES = ("user_factors", "item_factors"), ("user_bias", "item_bias")

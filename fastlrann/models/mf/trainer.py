@@ -15,8 +15,8 @@ from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import Crew
 from fastlrann.training.recipe import Recipe
 from fastlrann.training.sampling import epoch_key, group_count, make_sampler, make_schedule
+from fastlrann.training.settings import State
 from fastlrann.training.start import starting_tables
-from fastlrann.training.state import State
 
 _WORK_PER_CALL = 2**27  # multiply-adds between two chances for Ctrl-C: tens of milliseconds
 _WORK_PER_THREAD = 2**19  # an epoch's share below which waking a thread costs more than it saves

@@ -8,19 +8,21 @@ from functools import cache
 
 import numpy as np
 
+from fastlrann.data.batches import Change
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
 from fastlrann.models.factors import last_place, with_zero_rows
 from fastlrann.ranking.protocols import HasFactors
+from fastlrann.runtime.blas import serial_blas
 
 _PEERS = 200
 _CONFIDENCES = (0.0, 4.0, 30.0)  # how much more a positive may have weighed than another item
 
 
-def folded_arrays(
-    model: HasFactors, seen: Seen, free_users: np.ndarray, free_items: np.ndarray
-) -> dict[str, np.ndarray]:
-    """The model's arrays for the ids in `seen`, with the marked rows estimated anew."""
+@serial_blas()
+def folded_arrays(model: HasFactors, change: Change) -> dict[str, np.ndarray]:
+    """The model's arrays after the change, with the rows that it marks estimated anew."""
+    seen, free_users = change.after, change.users
+    free_items = change.items & (seen.popularity > 0)
     users, user_bias = (
         with_zero_rows(a, len(free_users)) for a in (model.user_factors, model.user_bias)
     )
@@ -36,6 +38,7 @@ def folded_arrays(
     earlier = side.estimate(before.take(rows[known]), liked.counts()[rows[known]])[0]
     fresh[known] += users[rows[known]] - earlier
     users[rows], user_bias[rows[~known]] = fresh, fresh_bias[~known]
+    users[free_users & (liked.counts() == 0)] = 0
     if free_items.any():
         side, rows = _Side(items, item_bias, users, before.transposed()), np.flatnonzero(free_items)
         items[rows], item_bias[rows] = side.estimate(liked.transposed().take(rows))

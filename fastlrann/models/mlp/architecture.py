@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlrann.models.core import magnitude
+from fastlrann.models.arrays import magnitude
 from fastlrann.runtime.checks import one_of, whole
 from fastlrann.runtime.limits import MAX_P
 

@@ -34,9 +34,8 @@ from fastlrann.training.recipe import (
     named_loss,
     scaled_l2,
 )
-from fastlrann.training.settings import Choice, crossed, multiples
+from fastlrann.training.settings import Choice, StoredSettings, crossed, multiples
 from fastlrann.training.start import resolve_p, starting_tables
-from fastlrann.training.state import StoredSettings
 
 START_DEVIATIONS = 0.1, 0.1
 

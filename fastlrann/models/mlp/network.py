@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from fastlrann.data.interactions import InteractionsLike
+from fastlrann.data.batches import Change
+from fastlrann.models.arrays import LARGEST_PARAMETER, Arrays
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.mlp.architecture import Layer, architecture, score_bound
 from fastlrann.models.mlp.scoring import network_scorer
@@ -14,11 +14,11 @@ from fastlrann.models.mlp.trainer import Free, NetworkTrainer
 from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.checks import read_only
 from fastlrann.runtime.errors import NotFiniteError
-from fastlrann.training.fold import plan_fold
+from fastlrann.training.examples import examples_after
 from fastlrann.training.loop import train
 from fastlrann.training.recipe import Recipe
+from fastlrann.training.settings import State
 from fastlrann.training.start import starting_tables
-from fastlrann.training.state import State
 
 
 class Network(FactorModel):
@@ -61,31 +61,26 @@ class Network(FactorModel):
         items = self.item_factors, self.item_bias
         return network_scorer(self.architecture, self.layers, users, *items)
 
-    def folded(self, data: InteractionsLike, threads: int) -> Self:
+    def last_place(self) -> float:
+        flat, known = self.state.arrays["network"], self.item_factors.any(axis=1)
+        reach = score_bound(self.architecture, flat, self.user_factors, self.item_factors)[0]
+        return max(
+            float(self.item_bias[known].min(initial=0)) - 2 * reach - 1, -LARGEST_PARAMETER / 2
+        )
+
+    def folded(self, change: Change, threads: int) -> State:
         recipe = replace(self._recipe, recipe="default", epochs=60, lr=0.05)
-        fold = plan_fold(self.seen, ~self.has_evidence, data, recipe)
-        flat = self.state.arrays["network"].copy()
-        tables = starting_tables(
-            fold.seen,
-            recipe,
-            self,
-            deviations=(0.01, 0.01),
-            width=self.p,
-            copies=(5, 5),
-            threads=1,
-            dtype=flat.dtype,
-        )
-        biased = fold.free_items & self._recipe.method.network_item_bias
-        free = Free(fold.free_users, fold.free_items, biased, layers=False)
-        trainer = NetworkTrainer(
-            fold.seen,
-            fold.examples,
-            recipe,
-            self.architecture,
-            tables,
-            flat,
-            self.state.settings,
-            free,
-        )
-        folded = train(trainer, recipe.epochs, self.from_state)
-        return self.from_state(replace(self.state, seen=fold.seen, arrays=folded.state.arrays))
+        examples, flat = examples_after(change, recipe), self.state.arrays["network"].copy()
+
+        def fit(start: Network) -> Arrays:
+            tables = starting_tables(
+                change.after, recipe, start, deviations=(0.01, 0.01), width=self.p, copies=(5, 5),
+                threads=1, dtype=flat.dtype,
+            )  # fmt: skip
+            biased = change.items & self._recipe.method.network_item_bias
+            free = Free(change.users, change.items, biased, layers=False)
+            parts = self.architecture, tables, flat, self.state.settings, free
+            trainer = NetworkTrainer(change.after, examples, recipe, *parts)
+            return train(trainer, recipe.epochs, self.from_state).state.arrays
+
+        return self.refitted(change, fit if len(examples) else None)

@@ -13,8 +13,8 @@ from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import Crew, slices
 from fastlrann.training.recipe import TEMPERATURE, Recipe
 from fastlrann.training.sampling import epoch_key, make_sampler, make_schedule
+from fastlrann.training.settings import State, StoredSettings
 from fastlrann.training.start import Table
-from fastlrann.training.state import State, StoredSettings
 
 # The layers' share of the learning rate in the default recipe. Fast layers grow until they cancel
 # the embeddings' L2; a concatenation's cannot be slow, as they must learn the product itself.

@@ -11,30 +11,41 @@ from fastlrann.data.frames import as_pandas, is_frame
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.matrices import check_matrix
+from fastlrann.data.meaning import Meaning
 from fastlrann.data.names import role_of, roles_in
 from fastlrann.data.pairs import Pairs, starts_of
-from fastlrann.data.ratings import RatingTotals
+from fastlrann.data.seen import Seen
 from fastlrann.models.nmf.labels import label_ids
 from fastlrann.runtime.checks import one_of
 
 LARGEST_CELL = 1e24  # its square root leaves the factors room in float32, where ranking happens
 
 
+_OF_A_TABLE = Meaning("count", "last", "values")  # a cell that comes again was measured again
+
+
 @dataclass(frozen=True)
 class Cells:
-    users: Ids
-    items: Ids
-    observed: Pairs
+    """The observed cells are the `trained` pairs of the history."""
+
+    seen: Seen
     absent: str
-    dropped: Pairs | None = None
-    ratings: RatingTotals | None = None
 
     def to_interactions(self) -> Interactions:
-        pairs = self.observed
+        pairs = self.seen.trained
         events = Events(pairs.users(), pairs.items, pairs.filled_values(), distinct=True)
-        return Interactions(
-            self.users, self.items, events, disliked=self.dropped, labelled_totals=self.ratings
-        )
+        return Interactions(self.seen.users, self.seen.items, events, self.seen.meaning)
+
+
+def refuse_bad_cells(users: Ids, items: Ids, cells: Pairs, *, returns: bool = False) -> None:
+    """With `returns`, a negative value is no cell, and so no fault."""
+    values = cells.filled_values()
+    if len(values) and not ((returns or values.min() >= 0) and values.max() <= LARGEST_CELL):
+        at = np.argmax(((values < 0) & (not returns)) | (values > LARGEST_CELL))
+        user = users.values.item(np.searchsorted(cells.starts, at, "right") - 1)
+        item = items.values.item(cells.items[at])
+        fault = "negative" if values[at] < 0 else f"infinite or above {LARGEST_CELL:g}"
+        raise ValueError(f"the cell of user {user!r} and item {item!r} is {fault}: {values[at]}")
 
 
 def looks_long(table: object) -> bool:
@@ -51,21 +62,17 @@ def read_cells(matrix: InteractionsLike, absent: str | None) -> Cells:
                 "(as for ratings) or absent='zero' (as for counts)"
             )
         matrix = Interactions.from_matrix(_without_nan(matrix, absent))
-    if isinstance(matrix, Interactions):
-        pairs = matrix.pairs()
-        pairs = pairs.with_values(pairs.filled_values().astype(float))
-        ids, ratings = (matrix.users, matrix.items), matrix.rating_totals()
-        cells = Cells(*ids, pairs, absent or "missing", matrix.disliked, ratings)
+        matrix = matrix.with_values(matrix.values).meant(
+            basis="values", repeats="sum" if absent == "zero" else "last"
+        )
+    if not isinstance(matrix, Interactions):
+        seen = _dense_cells(matrix)
     else:
-        cells = _dense_cells(matrix, absent or "missing")
-    values = cells.observed.filled_values()
-    if len(values) and not 0 <= values.min() <= values.max() <= LARGEST_CELL:
-        at = np.argmax((values < 0) | (values > LARGEST_CELL))
-        user = cells.users.values.item(np.searchsorted(cells.observed.starts, at, "right") - 1)
-        item = cells.items.values.item(cells.observed.items[at])
-        fault = "negative" if values[at] < 0 else f"infinite or above {LARGEST_CELL:g}"
-        raise ValueError(f"the cell of user {user!r} and item {item!r} is {fault}: {values[at]}")
-    return cells
+        if not matrix.meaning.has_returns and matrix.values.min(initial=0) < 0:
+            refuse_bad_cells(matrix.users, matrix.items, matrix.pairs())
+        seen = Seen.of(matrix, "values")
+    refuse_bad_cells(seen.users, seen.items, seen.trained)
+    return Cells(seen, absent or "missing")
 
 
 def _without_nan(matrix: sparse.sparray, absent: str) -> sparse.sparray:
@@ -80,7 +87,7 @@ def _without_nan(matrix: sparse.sparray, absent: str) -> sparse.sparray:
     return sparse.coo_array((cells.data[keep], (cells.row[keep], cells.col[keep])), cells.shape)
 
 
-def _dense_cells(matrix: np.ndarray | pd.DataFrame, absent: str) -> Cells:
+def _dense_cells(matrix: np.ndarray | pd.DataFrame) -> Seen:
     if is_frame(matrix):
         if looks_long(matrix):
             raise ValueError(
@@ -105,4 +112,5 @@ def _dense_cells(matrix: np.ndarray | pd.DataFrame, absent: str) -> Cells:
     known = ~np.isnan(array)
     columns = np.broadcast_to(np.arange(array.shape[1], dtype=np.int32), array.shape)[known]
     values = array[known].astype(float, copy=False)
-    return Cells(*ids, Pairs(starts_of(known.sum(axis=1)), columns, values, array.shape[1]), absent)
+    cells = Pairs(starts_of(known.sum(axis=1)), columns, values, array.shape[1])
+    return Seen(*ids, cells, Pairs.empty(cells.shape), _OF_A_TABLE, "values")

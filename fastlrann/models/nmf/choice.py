@@ -12,7 +12,6 @@ from fastlrann.models.nmf.predictions import dots
 from fastlrann.models.nmf.trainer import AlternatingTrainer, Problem
 from fastlrann.runtime.progress import progress_bar
 from fastlrann.runtime.threads import Crew
-from fastlrann.training.settings import rounded
 
 _FOLDS = 8
 _STEP, _WEAKEST, _STRONGEST = 2.0, -12, 5  # the strengths tried, as powers of the step
@@ -47,7 +46,7 @@ class _Trials:
 
     def best_power(self, p: int, power: int, stride: int = 1) -> tuple[int, np.ndarray]:
         """Walk from this strength of the ridge while the error falls."""
-        ridge = partial(_ridge, self.problem.seen.trained, p)
+        ridge = partial(_ridge, self.problem, p)
         errors = cache(lambda power: self.errors(p, ridge(power)))
         step = -stride if errors(power - stride).sum() < errors(power).sum() else stride
         while _WEAKEST <= power + step <= _STRONGEST:
@@ -57,13 +56,15 @@ class _Trials:
         return power, errors(power)
 
 
-def _ridge(cells: Pairs, p: int, power: int) -> Ridge:
+def _ridge(problem: Problem, p: int, power: int) -> Ridge:
     """A ridge that pulls each prediction towards the mean cell."""
-    values = cells.filled_values()
+    cells = problem.seen.trained
+    values = cells.filled_values().astype(float, copy=False)
     # Pure noise of this size would give a largest singular value about this large.
     noise = sum(np.sqrt(len(cells) / n) for n in cells.active_shape())
-    noise *= values.std() or values.mean()
-    return Ridge(rounded(0.7 * noise * _STEP**power), float(np.sqrt(values.mean() / p)))
+    noise *= values.std() if values.std() > 1e-9 * values.mean() else values.mean()
+    tilt = replace(problem, absent="missing").tilt(p)
+    return Ridge(float(0.7 * noise * _STEP**power), float(np.sqrt(values.mean() / p)), tilt)
 
 
 def chosen_ridge(problem: Problem, p: int, crew: Crew) -> Ridge:
@@ -71,7 +72,7 @@ def chosen_ridge(problem: Problem, p: int, crew: Crew) -> Ridge:
     cells = problem.seen.trained
     if len(cells) == np.prod(cells.active_shape()):  # only whole rows and columns are missing
         return Ridge(0.0)
-    return _ridge(cells, p, _Trials(problem, crew, 300, 40, 1e-3).best_power(p, 0)[0])
+    return _ridge(problem, p, _Trials(problem, crew, 300, 40, 1e-3).best_power(p, 0)[0])
 
 
 def chosen_rank(
@@ -88,13 +89,15 @@ def chosen_rank(
         for place, p in enumerate(ranks):
             if l2 is None:
                 power, errors = trials.best_power(p, power, stride=2)
-                ridge = _ridge(problem.seen.trained, p, power)
+                ridge = _ridge(problem, p, power)
             else:
                 errors = trials.errors(p, ridge := Ridge(l2))
             found[p] = errors, ridge
             curve.append({"p": p, "l2": ridge.l2, "rmse": float(np.sqrt(errors.mean()))})
             advance(1, f"{p} gives an RMSE of {curve[-1]['rmse']:.4g}")
-            floor = 1e-6 * float(np.mean(cells.filled_values() ** 2))  # the short fits' own error
+            floor = 1e-6 * float(
+                np.mean(cells.filled_values().astype(float) ** 2)
+            )  # the short fits' own error
             best = next(
                 q for q in found if not any(_beats(found[r][0], found[q][0], floor) for r in found)
             )

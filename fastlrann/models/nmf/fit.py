@@ -6,8 +6,6 @@ from typing import Literal
 import pandas as pd
 
 from fastlrann.data.interactions import Interactions, InteractionsLike
-from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
 from fastlrann.evaluation.held_out import validation_set
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.factors import FactorModel
@@ -24,9 +22,16 @@ from fastlrann.runtime.checks import as_seed, one_of, positive, whole
 from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.loop import Callback, Watch, train
-from fastlrann.training.settings import Choice, Examples, Settings, crossed, multiples, option
+from fastlrann.training.settings import (
+    Choice,
+    Examples,
+    Settings,
+    StoredSettings,
+    crossed,
+    multiples,
+    option,
+)
 from fastlrann.training.start import continued, resolve_p
-from fastlrann.training.state import StoredSettings
 
 _CELLS_PER_THREAD = 20_000
 MOST_AUTO_RANK = 64
@@ -140,10 +145,8 @@ def fit_nmf(
     given = NmfSettings(p=p, epochs=epochs, l2=l2, tol=tol, init=start, absent=absent)
     watch, threads = Watch(validation, patience, callback, progress), thread_count(threads)
     cells, seed = read_cells(A, absent), as_seed(seed)
-    if not len(cells.observed):
+    if not len((seen := cells.seen).trained):
         raise ValueError("the matrix has no observed cell")
-    dropped = cells.dropped or Pairs.empty(cells.observed.shape)
-    seen = Seen(cells.users, cells.items, cells.observed, dropped, cells.ratings)
     if isinstance(init, FactorModel):
         seen = continued(seen, init, init.seen.trained if isinstance(init, NMF) else None)
     orders = (

@@ -21,10 +21,19 @@ _MOST_ROUNDS = 1250
 
 
 class Ridge(NamedTuple):
-    """The penalty l2 / 2 * (x - center) ** 2 on every factor."""
+    """The penalty l2 / 2 * (x - center) ** 2 on every factor, once both sides are of one size.
+
+    Constraints may make the items' factors `tilt` times as large as that, and the users' as small.
+    """
 
     l2: float
     center: float = 0.0
+    tilt: float = 1.0
+
+    def on(self, side: str) -> tuple[float, float]:
+        """The strength and the center for one side's own factors."""
+        size = self.tilt if side == "item" else 1 / self.tilt
+        return self.l2 / size**2, self.center * size
 
 
 class Matrix:
@@ -66,7 +75,7 @@ class HalfStep:
         only: np.ndarray | None = None,
     ) -> None:
         """`only` marks the rows to solve. If one is constrained, all constrained rows are."""
-        self.matrix, self.p, (self.l2, self.center), self.crew = matrix, p, ridge, crew
+        self.matrix, self.p, (self.l2, self.center), self.crew = matrix, p, ridge.on(ids.side), crew
         free = np.ones(len(ids), bool) if only is None else only.copy()
         self.tied = np.empty(0, np.int32)
         self.limits = limits = limits or Limits()

@@ -4,7 +4,7 @@ import pandas as pd
 
 from fastlrann.data.ids import Ids
 from fastlrann.models.nmf.constraints import AtLeast
-from fastlrann.training.state import StoredSettings
+from fastlrann.training.settings import StoredSettings
 
 
 def label_ids(labels: pd.Index, side: str) -> Ids:

@@ -12,7 +12,7 @@ from fastlrann.data.ids import Ids
 from fastlrann.models.nmf.constraints import AtLeast
 from fastlrann.models.nmf.labels import label_ids
 from fastlrann.runtime.checks import one_of, positive, whole
-from fastlrann.training.state import StoredSettings
+from fastlrann.training.settings import StoredSettings
 
 type Bounds = Sequence[float | None]
 type Fixed = Mapping[int, ArrayLike]
@@ -122,7 +122,9 @@ def _checked_bounds(bounds: Bounds | None) -> tuple[float, float]:
         raise TypeError(f"bounds must be a pair such as (0, 1), not {bounds!r}")
     low = 0.0 if bounds[0] is None else positive("the lower of bounds", bounds[0], or_zero=True)
     high = np.inf if bounds[1] in (None, np.inf) else positive("the upper of bounds", bounds[1])
-    if low > min(high, _LARGEST_FACTOR):
+    if low > _LARGEST_FACTOR:
+        raise ValueError(f"the lower of bounds must be at most {_LARGEST_FACTOR:g}, not {low:g}")
+    if low > high:
         raise ValueError(f"no factors lie within bounds={tuple(bounds)}; the lower comes first")
     return low, high
 
@@ -138,7 +140,7 @@ def fixed_columns(fixed: Fixed | None, items: Ids) -> dict[int, np.ndarray]:
         column = np.array(values, float)
         if column.shape != (len(items),):
             raise ValueError(f"{name} has shape {column.shape}, and there are {len(items):,} items")
-        if isinstance(values, pd.Series) and not isinstance(values.index, pd.RangeIndex):
+        if isinstance(values, pd.Series):
             rows = items.rows(label_ids(values.index, "item").values, f" in {name}")
             column[rows] = column.copy()
         if not np.all((column >= 0) & (column <= _LARGEST_FACTOR)):

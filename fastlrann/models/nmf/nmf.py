@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fastlrann.data.batches import Change
 from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
-from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
-from fastlrann.models.nmf.cells import looks_long, read_cells
+from fastlrann.models.nmf.cells import looks_long, read_cells, refuse_bad_cells
 from fastlrann.models.nmf.constraints import AtLeast
 from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge
 from fastlrann.models.nmf.labels import labels_of
@@ -24,7 +25,7 @@ from fastlrann.runtime.checks import flag, one_of, positive
 from fastlrann.runtime.extras import require_extra
 from fastlrann.runtime.limits import require_memory
 from fastlrann.runtime.threads import Crew, thread_count
-from fastlrann.training.settings import Examples
+from fastlrann.training.settings import State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,6 +44,7 @@ class NMF(FactorModel):
         settings = self.state.settings
         positive("l2", settings["l2"], or_zero=True)
         positive("center", settings.get("center", 0), or_zero=True)
+        positive("tilt", settings.get("tilt", 1))
         one_of("absent", settings["absent"], ("missing", "zero"))
         flag("converged", settings["converged"])
         for ids, factors in (
@@ -57,14 +59,14 @@ class NMF(FactorModel):
                 raise ValueError(f"its {ids.side} factors break their constraints")
 
     @staticmethod
-    def read(table: InteractionsLike) -> Interactions:
+    def read(table: InteractionsLike, like: Meaning | None = None) -> Interactions:
         if isinstance(table, Interactions) or looks_long(table):
-            return as_interactions(table)
+            return as_interactions(table, like)
         return read_cells(table, "missing").to_interactions()
 
     @property
-    def learns_from(self) -> Examples:
-        return "values"
+    def unlearnt(self) -> np.ndarray:
+        return self.seen.trained.item_counts() == 0
 
     def _limits(self, side: str) -> Limits:
         knowledge = Knowledge.from_settings(self.state.settings, self.item_factors)
@@ -154,15 +156,15 @@ class NMF(FactorModel):
         if not labelled and not sparse.issparse(new_rows):
             new_rows = np.atleast_2d(np.asanyarray(new_rows))
         cells = read_cells(new_rows, absent or self.state.settings["absent"])
-        pairs, items = cells.observed, self.seen.items
+        pairs, users, items = cells.seen.trained, cells.seen.users, self.seen.items
         if labelled:
-            items.rows(cells.items.values)
-            pairs = cells.to_interactions().aligned(cells.users, items).pairs()
+            items.rows(cells.seen.items.values)
+            pairs = cells.to_interactions().aligned(users, items).pairs()
         elif pairs.width != len(items):
             raise ValueError(f"the rows have {pairs.width} columns, not {len(items)}")
-        factors = np.zeros((len(cells.users), self.p))
+        factors = np.zeros((len(users), self.p))
         with Crew(thread_count(threads)) as crew:
-            step = self._half_step(pairs, cells.absent, cells.users, [], crew)
+            step = self._half_step(pairs, cells.absent, users, [], crew)
             with serial_blas():
                 step.solve(factors, self.item_factors.copy())
         if cells.absent == "missing":
@@ -180,17 +182,16 @@ class NMF(FactorModel):
     ) -> HalfStep:
         matrix = Matrix(cells, absent, flip=ids.side == "item")
         settings = self.state.settings
-        ridge = Ridge(float(settings["l2"]), float(settings.get("center", 0)))
+        ridge = Ridge(settings["l2"], settings.get("center", 0), settings.get("tilt", 1))
         return HalfStep(matrix, order, ids, self.p, ridge, crew, self._limits(ids.side), only)
 
-    def folded(self, data: InteractionsLike, threads: int) -> Self:
+    def folded(self, change: Change, threads: int) -> State:
         """A row in an order brings all of those into the refit, as a new item does under a sum."""
-        absent = self.state.settings["absent"]
-        new = self.seen.widened(self.read(data))
-        read_cells(new, absent)  # refuses negative values
-        fresh = Seen.of(new, new.pairs())
-        seen, free_items = self.seen.folded(fresh, self.seen.trained.item_counts() == 0)
-        free_users, limits = fresh.trained.counts() > 0, self._limits("item")
+        seen, absent, limits = change.after, self.state.settings["absent"], self._limits("item")
+        if seen.form == "values":
+            cells = seen.records.pairs.with_values(seen.records.values)
+            refuse_bad_cells(seen.users, seen.items, cells, returns=seen.meaning.has_returns)
+        free_users, free_items = change.users.copy(), change.items.copy()
         if limits.fixed and len(seen.items) > len(self.item_ids):
             raise ValueError(
                 f"item {seen.items.values.item(len(self.item_ids))!r} is new, and the fixed "
@@ -213,4 +214,4 @@ class NMF(FactorModel):
                 if free_items.any():
                     half_step(seen.items, free_items).solve(items, users)
                     user_step.solve(users, items)
-        return self.from_state(replace(self.state, seen=seen, arrays=unbiased(users, items)))
+        return replace(self.state, seen=seen, arrays=unbiased(users, items))

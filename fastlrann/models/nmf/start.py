@@ -11,22 +11,31 @@ from fastlrann.training.start import matching_rows
 
 
 def starting_factors(
-    init: str | FactorModel, array: Matrix, seen: Seen, complete: bool, p: int, seed: int
+    init: str | FactorModel,
+    array: Matrix,
+    seen: Seen,
+    complete: bool,
+    p: int,
+    seed: int,
+    tilt: float,
 ) -> list[np.ndarray]:
     """`array` holds the cells, with zeros where they are missing."""
     rng = np.random.default_rng(seed)
     observed = seen.shape[0] * seen.shape[1] if complete else len(seen.trained)
-    typical = np.sqrt(seen.trained.filled_values().sum() / observed / p)
-    factors = [2 * typical * rng.random((rows, p)) for rows in seen.shape]
+    typical = np.sqrt(seen.trained.filled_values().sum(dtype=float) / observed / p)
+    sizes = 1 / tilt, tilt
+    factors = [
+        2 * typical * size * rng.random((n, p)) for n, size in zip(seen.shape, sizes, strict=True)
+    ]
     if isinstance(init, FactorModel):
         sources = init.user_factors, init.item_factors
         for side, rows, source in zip(factors, matching_rows(seen, init), sources, strict=True):
             side[rows >= 0] = np.maximum(source[rows[rows >= 0]], 0)
     elif one_of("init", init, ("nndsvd", "random")) == "nndsvd":
         gain = np.sqrt(seen.shape[0] * seen.shape[1] / observed)
-        for side, leading in zip(factors, _nndsvd(array, p, rng), strict=True):
+        for side, size, leading in zip(factors, sizes, _nndsvd(array, p, rng), strict=True):
             side *= 0.01  # a little noise everywhere, so that no component starts dead
-            side[:, : leading.shape[1]] += gain * leading
+            side[:, : leading.shape[1]] += gain * size * leading
     if not complete:
         factors[0][seen.trained.counts() == 0] = 0
         factors[1][seen.trained.item_counts() == 0] = 0

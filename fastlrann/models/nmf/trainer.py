@@ -13,7 +13,7 @@ from fastlrann.models.nmf.limits import Knowledge
 from fastlrann.models.nmf.predictions import unbiased
 from fastlrann.models.nmf.start import starting_factors, within
 from fastlrann.runtime.threads import Crew
-from fastlrann.training.state import State, StoredSettings
+from fastlrann.training.settings import State, StoredSettings
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,29 @@ class Problem:
     orders: tuple[list[AtLeast], list[AtLeast]]
     knowledge: Knowledge
     seed: int
+
+    def tilt(self, p: int) -> float:
+        """How many times as large the constraints make the items' factors as they would be freely.
+
+        It makes a fit the same in any unit, since the users' factors are as many times smaller.
+        """
+        cells, limits = self.seen.trained.filled_values(), self.knowledge.items
+        mean = float(cells.sum(dtype=float)) / (
+            np.prod(self.seen.shape) if self.absent == "zero" else len(cells)
+        )
+        known = float(np.mean([column.mean() for column in limits.fixed.values()] or 0))
+        if not mean or not (limits.binding or self.knowledge.users.row_sums):
+            return 1.0
+        room = max(2.0, float(cells.max()) / mean)  # that an entry needs above the usual one
+        if limits.sums:
+            usual = 1 / self.seen.shape[1]
+        elif self.knowledge.users.row_sums:
+            usual = float(np.clip(mean, limits.low, limits.high))
+        elif limits.high < np.inf:
+            usual = known or limits.low + (limits.high - limits.low) / room
+        else:
+            usual = known or 10 * room * limits.low or 1.0
+        return float(usual / np.sqrt(mean / p))
 
     def refuse_empty_box(self) -> None:
         """Refuse bounds that the order or the sum leaves no room in, before any search starts."""
@@ -52,12 +75,12 @@ class AlternatingTrainer:
             HalfStep(matrices[1], orders[1], seen.items, p, ridge, crew, knowledge.items),
         ]
         array, complete = matrices[0].array, matrices[0].complete
-        start = starting_factors(init, array, seen, complete, p, problem.seed)
+        start = starting_factors(init, array, seen, complete, p, problem.seed, problem.tilt(p))
         self.users, self.items = within(knowledge, *start, anew=isinstance(init, str))
         self.seen, self.ridge, self.tol, self.l1 = seen, ridge, tol, knowledge.users.l1
         self.settings: StoredSettings = {
-            "p": p, "l2": ridge.l2, "center": ridge.center, "tol": tol, "seed": problem.seed,
-            "absent": problem.absent,
+            "p": p, "l2": ridge.l2, "center": ridge.center, "tilt": ridge.tilt, "tol": tol,
+            "seed": problem.seed, "absent": problem.absent,
             "user_order": [[c.a, c.b, c.ratio] for c in orders[0]],
             "item_order": [[c.a, c.b, c.ratio] for c in orders[1]],
             **knowledge.settings(),
@@ -65,7 +88,7 @@ class AlternatingTrainer:
         self.earlier_items: np.ndarray | None = None
         self.reach, self.reach_cap = 0.5, 1.0
         self.loss, self.converged = np.inf, False
-        values = seen.trained.filled_values()
+        values = seen.trained.filled_values().astype(float, copy=False)
         self.constant = (float(values @ values) + ridge.l2 * ridge.center**2 * self.items.size) / 2
 
     def _try(self, guess: np.ndarray) -> float:
@@ -74,8 +97,9 @@ class AlternatingTrainer:
         self.steps[0].improve(users, items)
         loss = self.steps[1].improve(items, users) + self.constant
         loss += self.l1 * float(users.sum()) if self.l1 else 0
-        spread = users - self.ridge.center
-        loss = max(loss + self.ridge.l2 / 2 * float(np.vdot(spread, spread)), 0.0)
+        l2, center = self.ridge.on("user")
+        spread = users - center
+        loss = max(loss + l2 / 2 * float(np.vdot(spread, spread)), 0.0)
         fall = self.loss - loss
         if not fall < 0:  # NaN passes, for the epoch loop to report
             self.earlier_items = self.items if np.isfinite(self.loss) else None

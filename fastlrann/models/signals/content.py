@@ -1,12 +1,18 @@
 """What an item's features say of it: factors, and links from the items that are most like it."""
 
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self, cast
+
 import numpy as np
 from scipy import sparse
 
+from fastlrann.data.batches import Change
 from fastlrann.data.pairs import Pairs
-from fastlrann.models.blend.features import Features
-from fastlrann.models.blend.history import Arrays
-from fastlrann.models.storage import pair_arrays
+from fastlrann.models.factors import with_zero_rows
+from fastlrann.models.signals.als import Als
+from fastlrann.models.signals.base import Scene, Signal, Training
+from fastlrann.models.signals.features import Features, item_features
+from fastlrann.models.signals.terms import Dot, Linked, Term
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import even_slices, parallel_map, slices
 
@@ -15,13 +21,50 @@ _HOLDERS = 300  # of one token that are compared, so that the work grows only wi
 _RIDGE, _STEPS = 1.0, 12
 
 
-def content_arrays(
-    features: Features, popularity: np.ndarray, factors: np.ndarray | None, threads: int
-) -> Arrays:
-    arrays = pair_arrays("content", _links(features.tokens, popularity, threads))
-    if factors is not None:
-        arrays["content.factors"] = _predicted(features, popularity, factors, threads)
-    return arrays
+@dataclass(frozen=True, eq=False)
+class Content(Signal):
+    name, solo, needs, reads_item_table = "content", slice(2), (Als,), True
+    priors: ClassVar = {
+        "content_factors": (0.7, 0.7),
+        "content_links": (0.5, 0.5),
+        "strongest_content_links": (0.5, 0.5),
+    }
+
+    links: Pairs
+    factors: np.ndarray  # in the space of ALS; they have no columns if the blend has dropped that
+    knee: float = 1 / 16
+    # No cold item has events to learn from, so their terms have fixed weights.
+    cold_weights: tuple[float, ...] = (5.0, 2.0, 1.0)
+
+    @classmethod
+    def applies(cls, scene: Scene, training: Training) -> bool:
+        if cls.name not in training.shared:
+            training.shared[cls.name] = item_features(scene.table, scene.seen.items.values)
+        return training.shared[cls.name] is not None
+
+    @classmethod
+    def fit(cls, scene: Scene, training: Training) -> Self:
+        features, popularity = cast(Features, training.shared[cls.name]), scene.seen.popularity
+        factors = np.empty((len(popularity), 0), np.float32)
+        if Als.name in scene.signals:
+            factors = _predicted(features, popularity, scene.signal(Als).items, scene.threads)
+        return cls(_links(features.tokens, popularity, scene.threads), factors)
+
+    def folded(self, scene: Scene, change: Change) -> Self:
+        count = len(scene.seen.items)
+        links = self.links.enlarged((count, count))
+        return replace(self, links=links, factors=with_zero_rows(self.factors, count))
+
+    def terms(self, scene: Scene) -> list[Term]:
+        names, (cold_factors, *cold_links) = tuple(self.priors), self.cold_weights
+        links = Linked((names[1], names[2]), self.links, self.knee, cold_weights=tuple(cold_links))
+        if not self.factors.size:
+            return [links]
+        users = scene.signal(Als).user_factors
+        return [Dot(names[0], users, self.factors, cold_weight=cold_factors), links]
+
+    def likeness(self, scene: Scene) -> Pairs:
+        return self.links.where(scene.seen.popularity[self.links.items] == 0).transposed()
 
 
 def _links(tokens: sparse.csr_array, popularity: np.ndarray, threads: int) -> Pairs:

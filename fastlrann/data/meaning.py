@@ -1,11 +1,12 @@
-"""What a column's values are, and how those of a repeated pair merge."""
+"""What the values and times of some data mean. It is decided once, when the data is read."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from fastlrann.data.events import Events, merge
+from fastlrann.data.events import REPEATS, Events, merge
 from fastlrann.data.names import (
     AMOUNT_NAMES,
     COUNT_NAMES,
@@ -14,24 +15,73 @@ from fastlrann.data.names import (
     is_rating_name,
     plain,
 )
+from fastlrann.runtime.checks import number, one_of, whole
 
 KINDS = ("rating", "count", "label")
 
 
+OWN_MEAN = "mean"
+type Liked = float | str | None  # a threshold, OWN_MEAN, or None for every value above 0
+
+
 @dataclass(frozen=True)
 class Meaning:
-    """The kind of the values and their merge rule.
+    """It travels with the data and into a model's file, and every later batch is read under it.
 
-    The `basis` of the kind is "stated" by the caller, the column's "name", or the "values" alone.
+    The `basis` of the kind is "stated" by the caller, the column's "name", the "values" alone, or
+    the "rows", where there are no values.
     """
 
     kind: str = "count"
     repeats: str = "sum"
     basis: str = "stated"
+    liked: Liked = None
+    keeps_dislikes: bool = False  # as labels of -1
+    ticks: int = 0  # of time in a second, or 0 if the times are no dates
+    columns: dict[str, str | int | bool] = field(default_factory=dict)  # False was to be ignored
+    event_weights: dict[str, float] | None = None
+    unrated: float | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+
+    def check(self) -> Self:
+        """For one that comes from a file."""
+        one_of("kind", self.kind, KINDS)
+        one_of("repeats", self.repeats, REPEATS)
+        whole("ticks", self.ticks, 0, 10**9)
+        if self.liked not in (None, OWN_MEAN):
+            number("liked", self.liked)
+        return replace(self, columns=dict(self.columns))
+
+    def rule_in_words(self) -> str:
+        if self.liked is None or (self.liked == OWN_MEAN and self.kind == "label"):
+            return "every pair" if self.basis == "rows" else "every value above 0"
+        bar = "each user's mean" if self.liked == OWN_MEAN else f"{self.liked:g}"
+        return f"the values at or above {bar}"
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether each user's mean is worth keeping."""
+        return self.kind == "rating" or (self.kind == "count" and self.liked == OWN_MEAN)
+
+    @property
+    def judges(self) -> bool:
+        """Whether a value must be told from a verdict."""
+        return self.has_scale or self.liked is not None
+
+    @property
+    def has_returns(self) -> bool:
+        """Whether a negative value is known to be a return, and not a label or a mistake."""
+        return self.kind == "count" and self.basis in ("stated", "name")
 
 
 def meaning_of(
-    events: Events, shape: tuple[int, int], name: Hashable, kind: str | None, repeats: str | None
+    events: Events,
+    shape: tuple[int, int],
+    name: Hashable,
+    kind: str | None,
+    repeats: str | None,
+    like: Meaning | None = None,
 ) -> Meaning:
     """Fill in what the caller left open, and ask where a wrong guess would change a pair."""
     word, values = plain(name), events.values
@@ -39,6 +89,8 @@ def meaning_of(
     basis = "stated"
     if kind is None:
         kind, basis = _kind(name, values)
+        if like and like.basis != "rows" and (basis == "values" or kind == like.kind):
+            return Meaning(like.kind, repeats or like.repeats, "stated")
         unnamed = basis == "values" and not opinion and kind != "count"
         if unnamed and repeats is None and _negative_repeats(events, shape):
             raise ValueError(

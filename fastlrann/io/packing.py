@@ -1,0 +1,47 @@
+"""Store a column of numbers exactly in as few bytes as it needs, such as four for a time."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastlrann.data.values import narrowed
+
+type Rule = list[int] | None  # a number is (base + step * code) / divisor; None is no packing
+_DIVISORS = (1, 2, 1000, 10**6)
+
+
+def packed(column: np.ndarray) -> tuple[np.ndarray, Rule]:
+    """A row of bytes for each number. Code 0 stands for -inf."""
+    finite = column[column > -np.inf].astype(float)
+    for divisor in _DIVISORS if len(finite) and np.abs(finite).max() < 2**62 else ():
+        whole = np.round(finite * divisor)
+        if np.abs(whole).max() < 2**62 and np.array_equal(whole / divisor, finite):
+            steps = whole.astype(np.int64) - (low := int(whole.min()))
+            step = int(np.gcd.reduce(steps[:: 1 + len(steps) // 1000])) or 1
+            step = 1 if step > 1 and np.any(steps % step) else step
+            codes = np.zeros(len(column), "<u8")
+            codes[column > -np.inf] = steps // step + 1
+            if (width := (int(codes.max()).bit_length() + 7) // 8) < column.itemsize:
+                rows = codes.view(np.uint8).reshape(-1, 8)[:, :width]
+                return np.ascontiguousarray(rows), [low - step, step, divisor]
+    return np.ascontiguousarray(column), None
+
+
+def check_packed(name: str, stored: np.ndarray, rule: Rule, count: int) -> None:
+    if rule is None:
+        fits = stored.ndim == 1 and stored.dtype.kind in "bif" and bool((stored < np.inf).all())
+    else:
+        fits = stored.ndim == 2 and stored.dtype == np.uint8 and stored.shape[1] <= 8
+        fits = fits and [type(part) for part in rule] == [int] * 3 and rule[2] in _DIVISORS
+    if not fits or len(stored) != count:
+        raise ValueError(f"its {name} do not fit its ids")
+
+
+def unpacked(stored: np.ndarray, rule: Rule, dtype: DTypeLike | None = float) -> np.ndarray:
+    """Without a `dtype`, the numbers are float32 where that loses nothing."""
+    if rule is not None:
+        (base, step, divisor), codes = rule, stored[:, 0].astype(np.int64)
+        for byte in range(1, stored.shape[1]):
+            codes |= stored[:, byte].astype(np.int64) << 8 * byte
+        stored = (base + step * codes) / divisor
+        stored[codes == 0] = -np.inf
+    return narrowed(stored) if dtype is None else stored.astype(dtype, copy=False)

@@ -1,0 +1,1 @@
+"""The signals that a blend adds up, one in each file."""

@@ -1,0 +1,102 @@
+"""What a signal defines, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self, cast
+
+import numpy as np
+
+from fastlrann.data.batches import Change
+from fastlrann.data.decay import NEVER
+from fastlrann.data.events import Events
+from fastlrann.data.item_table import ItemTable
+from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+from fastlrann.models.signals.terms import Term
+
+
+class Clock(NamedTuple):
+    """A blend measures time in horizons. A horizon is what the latest tenth of the events took."""
+
+    now: float
+    horizon: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """What a signal sees of its blend. It may use the `signals` that the table has before it."""
+
+    seen: Seen
+    clock: Clock | None
+    table: ItemTable | None
+    exclude_seen: bool
+    threads: int = 1
+    signals: dict[str, Signal] = field(default_factory=dict)
+
+    def in_ticks(self, horizons: tuple[float, ...]) -> list[float]:
+        """These half-lives in the data's unit of time. Without a clock, nothing fades."""
+        return [min(NEVER, each * self.clock.horizon) if self.clock else NEVER for each in horizons]
+
+    def signal[S: Signal](self, kind: type[S]) -> S:
+        return cast(S, self.signals[kind.name])
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """How a signal is to be fitted. A `rehearsal` is a fit for validation."""
+
+    events: Events | None  # those that the history was made from
+    whole: Pairs  # the positives of all the data, which the settings follow even in a rehearsal
+    effort: float
+    seed: int
+    rehearsal: bool = False
+    tick: Callable[[float], None] = lambda share: None  # is told each share of the work when done
+    shared: dict[str, object] = field(default_factory=dict)  # between the rehearsals and the fit
+
+    @property
+    def p(self) -> int:
+        return 64 if self.effort > 0.5 else 32
+
+
+@dataclass(frozen=True, eq=False)
+class Signal(ABC):
+    """A frozen dataclass, whose fields are all that it has learnt and all its constants.
+
+    They are stored with the model, and may be arrays, `Pairs`, numbers or tuples of numbers.
+    """
+
+    name: ClassVar[str]
+    # Each term's typical weight, without and with a clock. Thin evidence leaves a weight near it.
+    priors: ClassVar[dict[str, tuple[float, float]]]
+    solo: ClassVar[slice] = slice(1)  # the terms by which it may rank alone
+    needs: ClassVar[tuple[type[Signal], ...]] = ()
+    essential: ClassVar[bool] = False  # it is never dropped, and its first term breaks ties
+    # It is fitted anew when the item table changes, and is kept for cold items even if it is
+    # dropped.
+    reads_item_table: ClassVar[bool] = False
+    cost: ClassVar[float] = 0  # its part of the progress bar
+
+    @classmethod
+    def applies(cls, scene: Scene, training: Training) -> bool:
+        return True
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, scene: Scene, training: Training) -> Self: ...
+
+    @abstractmethod
+    def folded(self, scene: Scene, change: Change) -> Self:
+        """The signal for the scene after this change."""
+
+    @abstractmethod
+    def terms(self, scene: Scene) -> list[Term]:
+        """The blend checks their arrays. Any others that a kernel reads must be checked here."""
+
+    def for_strangers(self, scene: Scene) -> np.ndarray | None:
+        """Counts to rank by for someone of whom nothing is known, if it has better ones."""
+        return None
+
+    def likeness(self, scene: Scene) -> Pairs | None:
+        """How much each item is like the others, if it can tell without their users."""
+        return None
