@@ -33,6 +33,11 @@ if sys.platform == "darwin":  # one compiler call may build for both Intel and A
 elif not TARGET.endswith(("x86_64", "amd64")):
     VARIANTS = {}
 
+if "FASTLRANN_VARIANTS" in os.environ:  # such as "avx2", or nothing for the baseline alone
+    VARIANTS = {
+        f"_{name}": VARIANTS[f"_{name}"] for name in os.environ["FASTLRANN_VARIANTS"].split()
+    }
+
 extensions = [
     Extension(
         f"fastlrann._kernels{name}",

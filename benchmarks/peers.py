@@ -21,7 +21,7 @@ remembered = Memory(Path(__file__).parent.parent / ".benchmarks/searches", verbo
 
 def positives_only(split):
     """No peer can be told of the low ratings, so they stay in every model's ranking."""
-    return cache(lambda: tuple(replace(part, disliked=None) for part in split()))
+    return cache(lambda: tuple(replace(part, source=None) for part in split()))
 
 
 @cache

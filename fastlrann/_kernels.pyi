@@ -244,3 +244,16 @@ def normal_equations(
     targets: ndarray,
     first: int,
 ) -> None: ...
+def with_gaps(column: ndarray, gaps: ndarray) -> ndarray: ...
+def kept_pairs(starts: ndarray, items: ndarray, keep: ndarray) -> tuple[ndarray, ndarray]: ...
+def fade(
+    times: ndarray,
+    counts: ndarray,
+    wanted: ndarray,
+    items: ndarray,
+    sums: ndarray,
+    now: ndarray,
+    half_lives: ndarray,
+    totals: ndarray | None,
+    faded: ndarray | None,
+) -> None: ...

@@ -17,6 +17,7 @@ from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.records import Records
 from fastlrann.data.seen import Seen, examples, refused
+from fastlrann.runtime.dispatch import kernels
 
 type Reader = Callable[[InteractionsLike, Meaning | None], Interactions]
 
@@ -90,7 +91,7 @@ class Change:
     users: np.ndarray
     items: np.ndarray
     lost: np.ndarray  # marks the users who no longer have some positive
-    is_old: np.ndarray  # marks the records that there were before
+    gaps: np.ndarray  # the places of the records that are new
 
 
 def with_batch(seen: Seen, data: Interactions, unlearnt: np.ndarray) -> Change:
@@ -108,10 +109,10 @@ def with_batch(seen: Seen, data: Interactions, unlearnt: np.ndarray) -> Change:
         events = events.take(~again)
     if events.times is None and before.times is not None:
         events = replace(events, times=np.full(len(events), seen.now))
-    records, places, is_old = before.added(events, data.shape, rule, settled)
+    records, places, gaps = before.added(events, data.shape, rule, settled)
     scale = None
     if meaning.has_scale:
-        scale = _scale_after(seen, before, records, places[is_old[places]], places, data)
+        scale = _scale_after(seen, before, records, places[~np.isin(places, gaps)], places, data)
 
     values = records.values if seen.form == "values" else _verdicts(records, meaning, scale)
     kept, sizes = examples(seen.form, values)
@@ -120,9 +121,8 @@ def with_batch(seen: Seen, data: Interactions, unlearnt: np.ndarray) -> Change:
         trained = trained.where(kept)
         dropped = records.pairs.where(refused(values, lambda: records.counts, meaning) & ~kept)
 
-    was_liked = np.zeros(len(values), bool)
-    was_liked[np.flatnonzero(is_old)[seen.positive_places]] = True
-    flipped = np.flatnonzero(was_liked != (values > 0))
+    was_liked, is_liked = kernels.with_gaps(seen.is_positive, gaps), values > 0
+    flipped = np.flatnonzero(was_liked != is_liked)
     changed = records.at(np.append(flipped, places if kept is None else places[kept[places]]))
     young = unlearnt if seen.newcomers is None else unlearnt | seen.newcomers
     young = np.pad(young, (0, len(data.items) - len(young)), constant_values=True)
@@ -131,13 +131,13 @@ def with_batch(seen: Seen, data: Interactions, unlearnt: np.ndarray) -> Change:
     if meaning.basis == "rows" and meaning.liked is None and records.times is None:
         after = replace(after, recall=None)
     else:
-        vars(after)["positive_places"] = np.flatnonzero(values > 0)
+        vars(after)["is_positive"] = is_liked
     users, lost = (
         np.bincount(rows, minlength=len(data.users)) > 0
         for rows in (changed.users, records.at(flipped[was_liked[flipped]]).users)
     )
     items = young & (np.bincount(changed.items, minlength=len(young)) > 0)
-    return Change(seen, after, events, users, items, lost, is_old)
+    return Change(seen, after, events, users, items, lost, gaps)
 
 
 def with_items(seen: Seen, items: Ids, unlearnt: np.ndarray) -> Change:

@@ -8,7 +8,7 @@ from fastlrann.data.events import Events
 
 _UNITS = (1, 10**3, 10**6, 10**9)  # ticks in a second
 _SECONDS = 3e8, 4.2e9  # since 1970, in the years 1980 and 2100
-_DAY, _YEAR = 86400, 365 * 86400
+_LEAST_GAP, _YEAR = 30 * 86400, 365 * 86400
 _NEIGHBOURS = 100  # distinct times before a gap, which show how wide gaps usually are
 
 
@@ -63,11 +63,18 @@ def latest(times: np.ndarray, ticks: int) -> float:
 
     The wider the gap before them, the more there may be: one in a hundred for each year.
     """
+    some = np.sort(np.append(times[:: 1 + len(times) // 2000], times.max()))
+    if (
+        ticks
+        and some[0] > -np.inf
+        and np.diff(some[len(some) // 3 :]).max(initial=0) <= _LEAST_GAP * ticks
+    ):
+        return float(some[-1])  # there can be no wider gap among all the times
     ordered = np.sort(times)
     ordered = ordered[np.searchsorted(ordered, -np.inf, "right") :]
     upper = ordered[(len(ordered) - 1) // 2 :].astype(float)
     gaps = np.diff(upper)
-    least = 30 * _DAY * ticks if ticks else (upper[-1] - ordered[0]) / 2
+    least = _LEAST_GAP * ticks if ticks else (upper[-1] - ordered[0]) / 2
     for place in np.flatnonzero(gaps > least):
         later, gap, start = len(gaps) - place, gaps[place], upper[place]
         earlier = ordered[: len(ordered) - later]

@@ -10,6 +10,7 @@ import numpy as np
 from fastlrann.data.batches import Change
 from fastlrann.data.events import Events
 from fastlrann.data.seen import Seen
+from fastlrann.runtime.dispatch import kernels
 
 NEVER = 1e30  # a half-life under which nothing fades
 
@@ -34,12 +35,11 @@ def pair_sums(seen: Seen, events: Events, half_lives: Sequence[float]) -> np.nda
     records = seen.records
     sums = np.zeros((len(records.repeated), len(half_lives)), np.float32)
     if len(sums) and events.times is not None and records.times is not None:
-        repeated = records.pairs.where(records.counts > 1)
-        rows = repeated.places_of(events.users, events.items)
-        counted = np.flatnonzero((rows >= 0) & (events.values > 0))
-        ages = records.times[records.repeated][rows[counted]] - events.times[counted]
+        rows = records.pairs.where(records.counts > 1).places_of(events.users, events.items)
+        rows = rows[counted := np.flatnonzero((rows >= 0) & (events.values > 0))]
+        ages = records.times[records.repeated[rows]] - events.times[counted]
         for column, weights in zip(sums.T, fading(ages, half_lives).T, strict=True):
-            column[:] = np.bincount(rows[counted], weights, len(sums))
+            np.add.at(column, rows, weights)
     return np.ones_like(sums) if _counts_once(seen) else sums
 
 
@@ -47,17 +47,26 @@ def sums_after(change: Change, before: np.ndarray, half_lives: Sequence[float]) 
     sums = pair_sums(change.after, change.events, half_lives)
     old, new = change.before.records, change.after.records
     if len(sums) and old.times is not None and new.times is not None:
-        origins = (np.cumsum(change.is_old) - 1)[new.repeated]
-        rows = np.flatnonzero(change.is_old[new.repeated])
-        origins = origins[rows]
-        earlier = np.repeat(old.values[origins, None] > 0, len(half_lives), axis=1).astype("f")
-        earlier[old.counts[origins] > 1] = before
+        places = new.pairs.places_of(change.events.users, change.events.items)
+        places = np.unique(places[new.counts[places] > 1])
+        rows, origins = (
+            np.searchsorted(new.repeated, places),
+            places - np.searchsorted(change.gaps, places),
+        )
+        was_there = ~np.isin(places, change.gaps)
+        was_repeated = was_there & (old.counts[np.where(was_there, origins, 0)] > 1)
+        moved = np.column_stack([kernels.with_gaps(c, rows[~was_repeated]) for c in before.T])
+        moved[rows[was_there & ~was_repeated]] = (
+            old.values[origins[was_there & ~was_repeated], None] > 0
+        )
+        added, origins = sums[rows], np.where(was_there, origins, 0)
         with np.errstate(invalid="ignore"):  # a pair may have no time
-            ages = np.nan_to_num(new.times[new.repeated[rows]] - old.times[origins])
+            ages = np.nan_to_num(new.times[places] - old.times[origins])
         if _counts_once(change.after):
-            sums[rows] = np.where(ages[:, None] > 0, 1, np.where(earlier > 0, earlier, 1))
+            moved[rows] = np.where((ages[:, None] > 0) | (moved[rows] == 0), 1, moved[rows])
         else:
-            sums[rows] += earlier * fading(ages, half_lives)
+            moved[rows] = moved[rows] * fading(ages, half_lives) + added
+        return moved
     return sums
 
 
@@ -66,26 +75,25 @@ def check_sums(sums: np.ndarray, half_lives: Sequence[float]) -> None:
         raise ValueError("its faded counts do not fit their half-lives")
 
 
-def faded_counts(
-    seen: Seen, sums: np.ndarray, half_lives: Sequence[float], now: float | np.ndarray
+def faded(
+    seen: Seen,
+    sums: np.ndarray,
+    half_lives: Sequence[float],
+    now: float | np.ndarray,
+    *,
+    by_item: bool,
 ) -> np.ndarray:
-    """A row for each positive, with its events as they count `now`, which each may have its own."""
-    records, places = seen.records, seen.positive_places
-    if records.times is None or len(sums) != len(records.repeated):
+    """The events of each positive or of each item, as they count `now`, which may differ by
+    item.
+    """
+    records, width = seen.records, len(half_lives)
+    if records.times is None or sums.shape != (len(records.repeated), width):
         raise ValueError("the model's faded counts do not fit its history")
-    counts = fading(now - records.times[places], half_lives)
-    if len(sums):
-        is_positive = np.zeros(len(records.pairs), bool)
-        is_positive[places] = True
-        rows = np.flatnonzero(records.counts[places] > 1)
-        for column, own in zip(counts.T, sums[is_positive[records.repeated]].T, strict=True):
-            column[rows] *= own
-    return counts
-
-
-def faded_totals(
-    seen: Seen, sums: np.ndarray, half_lives: Sequence[float], now: float | np.ndarray
-) -> np.ndarray:
-    """The same, with a row for each item."""
-    items, counts = seen.positives.items.astype(np.intp), faded_counts(seen, sums, half_lives, now)
-    return np.column_stack([np.bincount(items, column, len(seen.items)) for column in counts.T])
+    wanted, nows = seen.is_positive, np.broadcast_to(np.asarray(now, float), len(seen.items))
+    found = np.zeros((len(nows), width)) if by_item else np.empty((wanted.sum(), width), np.float32)
+    kernels.fade(
+        records.times, records.counts, wanted.view(np.uint8), records.pairs.items,
+        np.ascontiguousarray(sums, np.float32), nows, np.array(half_lives, float),
+        *((found, None) if by_item else (None, found)),
+    )  # fmt: skip
+    return found

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from fastlrann.data import splits
 from fastlrann.data.columns import ColumnName
-from fastlrann.data.cores import core
 from fastlrann.data.events import REPEATS, Events, Merged, merge
 from fastlrann.data.frames import Frame, frame_table, is_frame, refuse_rows
 from fastlrann.data.ids import Ids, IdsLike
@@ -19,6 +18,7 @@ from fastlrann.data.liking import Scale, as_labels, liked, refuse_unrated_marks,
 from fastlrann.data.matrices import Matrix, matrix_events
 from fastlrann.data.meaning import KINDS, OWN_MEAN, Meaning
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.splits import core
 from fastlrann.data.tables import EventWeights, Log, TableOptions, read_table, warn_of_skipped_rows
 from fastlrann.data.times import Moment, as_moment
 from fastlrann.runtime.checks import as_seed, number, one_of, whole

@@ -118,17 +118,19 @@ class Pairs:
     def where(self, keep: np.ndarray) -> Pairs:
         if np.count_nonzero(keep) == len(keep):
             return self
-        kept = np.flatnonzero(keep)
-        return self._pick(np.searchsorted(kept, self.starts).astype(np.int64), kept)
+        if keep.shape != self.items.shape or keep.dtype != bool:
+            raise ValueError("the mask does not fit the pairs")
+        kept = kernels.kept_pairs(
+            self.starts, np.asarray(self.items, np.int32), keep.view(np.uint8)
+        )
+        return Pairs(*kept, None if self.values is None else self.values[keep], self.width)
 
     def take(self, rows: np.ndarray) -> Pairs:
         """These rows, in this order; row -1 is empty."""
         counts = np.where(rows < 0, 0, self.starts[rows + 1] - self.starts[rows])
         starts = starts_of(counts)
         shifts = np.repeat(self.starts[rows] - starts[:-1], counts)
-        return self._pick(starts, np.arange(starts[-1]) + shifts)
-
-    def _pick(self, starts: np.ndarray, places: np.ndarray) -> Pairs:
+        places = np.arange(starts[-1]) + shifts
         values = None if self.values is None else self.values[places]
         return Pairs(starts, self.items[places], values, self.width)
 
@@ -166,12 +168,10 @@ class Pairs:
             return self
         own, values = self.without(other), None
         places = own.insertion_places(other)
-        is_own = np.ones(len(own) + len(other), bool)
-        is_own[places] = False
 
         def merged(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-            both = np.empty(len(is_own), np.result_type(mine, theirs))
-            both[is_own], both[places] = mine, theirs
+            both = kernels.with_gaps(np.asarray(mine, np.result_type(mine, theirs)), places)
+            both[places] = theirs
             return both
 
         if self.values is not None or other.values is not None:

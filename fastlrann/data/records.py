@@ -1,14 +1,16 @@
 """What a model keeps of each pair's events, so that later ones merge as they would in a fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from fastlrann.data.events import Events, merge, ones
 from fastlrann.data.meaning import Meaning
-from fastlrann.data.pairs import Pairs, pair_keys, starts_of
+from fastlrann.data.pairs import Pairs, pair_keys
+from fastlrann.runtime.dispatch import kernels
 
 COLUMNS = ("values", "counts", "settled", "times")
 _FEWEST_MARKS = 4096
@@ -45,18 +47,30 @@ class Records:
     def overwritten(self, pairs: Events, counts: np.ndarray, settled: np.ndarray | bool) -> Self:
         """The records with these of some of their pairs."""
         places = self.pairs.places_of(pairs.users, pairs.items)
+        return self._written(np.copy, self.pairs, places, pairs, counts, settled)
 
+    def _written(
+        self,
+        copied: Callable[[np.ndarray], np.ndarray],
+        whole: Pairs,
+        places: np.ndarray,
+        pairs: Events,
+        counts: np.ndarray,
+        settled: np.ndarray | bool,
+    ) -> Self:
         def column(old: np.ndarray, new: np.ndarray | bool) -> np.ndarray:
-            both = old.astype(np.result_type(old, new))
+            both = copied(np.asarray(old, np.result_type(old, new)))
             both[places] = new
             return both
 
-        times = self.times
-        if pairs.times is not None:
-            times = column(self._times(), pairs.times)
+        times = None if pairs.times is None else column(self._times(), pairs.times)
+        if times is None and self.times is not None:
+            times = column(self.times, np.array(-np.inf))
         values, counts = column(self.values, pairs.values), column(self.counts, counts)
         settled = column(self.settled, settled)
-        return replace(self, values=values, counts=counts, settled=settled, times=times)
+        return replace(
+            self, pairs=whole, values=values, counts=counts, settled=settled, times=times
+        )
 
     def _times(self) -> np.ndarray:
         return np.broadcast_to(-np.inf, len(self.pairs)) if self.times is None else self.times
@@ -72,18 +86,13 @@ class Records:
         """The places of the pairs that have several events."""
         return np.flatnonzero(self.counts > 1)
 
-    def marked(self, events: Events) -> Self:
-        """The records with marks for these events of repeated pairs. The oldest marks give way."""
+    def marked(self, events: Events, repeated: np.ndarray) -> Self:
+        """The records with marks for the events of `repeated` pairs. The oldest marks give way."""
         if events.times is None:
             return self
-        most = max(_FEWEST_MARKS, len(self.pairs) // 4)
-        latest = (
-            np.argpartition(events.times, -most)[-most:]
-            if len(events) > most
-            else np.arange(len(events))
-        )
-        marks = _marks(events.take(latest[np.argsort(events.times[latest])]))
-        return replace(self, marks=np.append(self.marks, marks)[-most:])
+        most, rows = max(_FEWEST_MARKS, len(self.pairs) // 4), np.flatnonzero(repeated)
+        rows = rows[np.argsort(events.times[rows], kind="stable")[-most:]]
+        return replace(self, marks=np.append(self.marks, _marks(events.take(rows)))[-most:])
 
     def sent_again(self, events: Events, now: float) -> np.ndarray:
         """A mask of the events that are here already, if the batch overlaps earlier ones.
@@ -110,10 +119,10 @@ class Records:
     def added(
         self, events: Events, shape: tuple[int, int], rule: str, settled: bool
     ) -> tuple[Records, np.ndarray, np.ndarray]:
-        """The records after these events, their pairs' places, and a mask of the old pairs."""
+        """The records after these events, their pairs' places, and the new pairs' places."""
         pairs = self.pairs.enlarged(shape)
-        places = np.unique(pairs.places_of(events.users, events.items))
-        earlier = self.at(places := places[places >= 0])
+        places = np.sort(pairs.places_of(events.users, events.items))
+        earlier = self.at(places := places[np.diff(places, prepend=-1) > 0])
         if events.times is not None:
             earlier = replace(earlier, times=self._times()[places])
         # A pair's record stands for all its earlier events, and merges as one more would.
@@ -132,26 +141,15 @@ class Records:
             found = merged(log.values, rule)
         flags = merged(flags.astype(np.float32), "first" if rule == "first" else "last").values > 0
 
-        new = found.take(np.arange(len(places), len(found)))
-        records, is_old = self._with_room_for(Pairs.pattern(new.users, new.items, shape), pairs)
-        records = records.overwritten(found, counts, flags)
-        is_repeated = records.counts[records.pairs.places_of(log.users, log.items)] > 1
-        records = records.marked(log.take(is_repeated & (weights == 1)))
-        return records, records.pairs.places_of(found.users, found.items), is_old
-
-    def _with_room_for(self, new: Pairs, pairs: Pairs) -> tuple[Records, np.ndarray]:
-        is_old = np.ones(len(pairs) + len(new), bool)
-        is_old[pairs.insertion_places(new)] = False
-
-        def spread(column: np.ndarray) -> np.ndarray:
-            wider = np.zeros(len(is_old), column.dtype)
-            wider[is_old] = column
-            return wider
-
-        (items := spread(pairs.items))[~is_old] = new.items
-        both = Pairs(starts_of(pairs.counts() + new.counts()), items, None, pairs.width)
-        columns = {n: spread(old) for n in COLUMNS if (old := getattr(self, n)) is not None}
-        return replace(self, pairs=both, **columns), is_old
+        new = Pairs.pattern(found.users[len(places) :], found.items[len(places) :], shape)
+        gaps = pairs.insertion_places(new)
+        (items := kernels.with_gaps(pairs.items, gaps))[gaps] = new.items
+        pairs = Pairs(pairs.starts + new.starts, items, None, shape[1])
+        places = pairs.places_of(found.users, found.items)
+        copied = partial(kernels.with_gaps, gaps=gaps)
+        records = self._written(copied, pairs, places, found, counts, flags)
+        repeated = records.counts[pairs.places_of(log.users, log.items)] > 1
+        return records.marked(log, repeated & (weights == 1)), places, gaps
 
 
 def _marks(events: Events) -> np.ndarray:

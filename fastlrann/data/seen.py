@@ -8,7 +8,6 @@ from typing import Literal, Self
 import numpy as np
 
 from fastlrann.data.clock import latest
-from fastlrann.data.events import Events
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.liking import Scale, as_labels
@@ -116,14 +115,13 @@ class Seen:
         return self._trained_where(np.greater)
 
     @cached_property
-    def positive_places(self) -> np.ndarray | slice:
-        """Where the positives are among the records."""
+    def is_positive(self) -> np.ndarray:
+        """A mask of the positives among the records."""
         pairs = self.records.pairs
-        if len(pairs) == len(self.positives):
-            return slice(None)
-        if len(pairs) == len(self.positives) + len(self.dropped):  # which are fewer to look up
-            return np.delete(np.arange(len(pairs)), pairs.locate(self.dropped))
-        return pairs.locate(self.positives)
+        fewer_others = len(pairs) == len(self.positives) + len(self.dropped)
+        mask = np.full(len(pairs), fewer_others)
+        mask[pairs.locate(self.dropped if fewer_others else self.positives)] = not fewer_others
+        return mask
 
     @cached_property
     def hidden(self) -> Pairs:
@@ -192,5 +190,6 @@ def _records_of(data: Interactions, trained: Pairs, dropped: Pairs) -> Records:
     nothing, counts = Pairs.empty(data.shape), data.event_counts()
     records = Records.implied(whole, nothing, nothing, data.meaning)
     records = records.overwritten(data.merged, counts, False)
-    repeated: Events = data.events_of(counts > 1)
-    return records.marked(repeated)
+    if data.pair_of is None:
+        return records
+    return records.marked(data.events, (counts > 1)[data.pair_of])

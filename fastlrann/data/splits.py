@@ -1,12 +1,14 @@
-"""Where a split cuts the data."""
+"""Where a split cuts the data, and what a filter leaves of it."""
 
 import math
 from numbers import Integral
 
 import numpy as np
 
-from fastlrann.data.pairs import grouped, starts_of
+from fastlrann.data.events import Events
+from fastlrann.data.pairs import Pairs, grouped, starts_of
 from fastlrann.runtime.checks import positive
+from fastlrann.runtime.dispatch import kernels
 
 SPLITS = ("random", "user", "time", "last")
 
@@ -79,3 +81,21 @@ def _test_count(size: float, total: int) -> int:
     if count >= total:
         raise ValueError(f"holding out {count} of {total} interactions leaves none")
     return count
+
+
+def core(
+    pairs: Events, shape: tuple[int, int], min_user: int, min_item: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the users and the items that keep enough pairs when all with too few are gone."""
+    spare = np.concatenate(
+        [
+            np.bincount(pairs.users, minlength=shape[0]) - min_user,
+            np.bincount(pairs.items, minlength=shape[1]) - min_item,
+        ]
+    )
+    if max(min_user, min_item) > 1:
+        by_user = Pairs.pattern(pairs.users, pairs.items, shape)
+        by_item = by_user.transposed()
+        starts = np.concatenate([by_user.starts, by_item.starts[1:] + len(by_user)])
+        kernels.peel(starts, np.concatenate([by_user.items + shape[0], by_item.items]), spare)
+    return spare[: shape[0]] >= 0, spare[shape[0] :] >= 0

@@ -12,8 +12,8 @@ from fastlrann.grid.plugins import analysis_named, protocol_named
 from fastlrann.grid.runs import Inputs, cost, fit, search_runs
 from fastlrann.grid.workers import Workers
 from fastlrann.models.base import Model
+from fastlrann.runtime.display import progress_bar
 from fastlrann.runtime.extras import has_extra
-from fastlrann.runtime.progress import progress_bar
 from fastlrann.selection.splits import Splits, in_form
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left{postfix}"

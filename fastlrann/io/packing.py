@@ -30,7 +30,7 @@ def check_packed(name: str, stored: np.ndarray, rule: Rule, count: int) -> None:
     if rule is None:
         fits = stored.ndim == 1 and stored.dtype.kind in "bif" and bool((stored < np.inf).all())
     else:
-        fits = stored.ndim == 2 and stored.dtype == np.uint8 and stored.shape[1] <= 8
+        fits = stored.ndim == 2 and stored.dtype == np.uint8 and 0 < stored.shape[1] <= 8
         fits = fits and [type(part) for part in rule] == [int] * 3 and rule[2] in _DIVISORS
     if not fits or len(stored) != count:
         raise ValueError(f"its {name} do not fit its ids")
@@ -39,9 +39,20 @@ def check_packed(name: str, stored: np.ndarray, rule: Rule, count: int) -> None:
 def unpacked(stored: np.ndarray, rule: Rule, dtype: DTypeLike | None = float) -> np.ndarray:
     """Without a `dtype`, the numbers are float32 where that loses nothing."""
     if rule is not None:
-        (base, step, divisor), codes = rule, stored[:, 0].astype(np.int64)
-        for byte in range(1, stored.shape[1]):
-            codes |= stored[:, byte].astype(np.int64) << 8 * byte
-        stored = (base + step * codes) / divisor
+        width = stored.shape[1]
+        size = 1 << (width - 1).bit_length()
+        padded = stored if size == width else np.pad(stored, [(0, 0), (0, size - width)])
+        codes = np.ascontiguousarray(padded).view(f"<u{size}")[:, 0]
+        if width == 1:
+            return _numbers(np.arange(256), rule, dtype).take(codes)
+        return _numbers(codes, rule, dtype)
+    return stored if dtype is None else stored.astype(dtype, copy=False)
+
+
+def _numbers(codes: np.ndarray, rule: list[int], dtype: DTypeLike | None) -> np.ndarray:
+    base, step, divisor = rule
+    whole = np.multiply(codes, step, dtype=np.int64, casting="unsafe")
+    stored = np.add(whole, base, out=whole) / divisor
+    if dtype in (None, float):
         stored[codes == 0] = -np.inf
     return narrowed(stored) if dtype is None else stored.astype(dtype, copy=False)

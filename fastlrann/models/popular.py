@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fastlrann.data.batches import Change
-from fastlrann.data.decay import check_sums, faded_totals, pair_sums, sums_after
+from fastlrann.data.decay import check_sums, faded, pair_sums, sums_after
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
@@ -132,12 +132,12 @@ def _counted(state: State, sums: np.ndarray | None) -> State:
     if sums is None or times is None or (now := seen.now) is None:
         return replace(state, arrays={"scores": seen.popularity.astype(float)})
     half_life = state.settings["half_life_ticks"]
-    scores = faded_totals(seen, sums, [half_life], now)[:, 0]
+    scores = faded(seen, sums, [half_life], now, by_item=True)[:, 0]
     if np.any(faint := (scores < _FAINT) & (seen.popularity > 0)):
         # These have faded past what float32 can tell apart, so only their order is kept.
         items, latest = seen.positives.items, np.full(len(scores), -np.inf)
-        np.maximum.at(latest, items, times[seen.positive_places])
-        then = faded_totals(seen, sums, [half_life], latest[items])[faint, 0].clip(_FAINT)
+        np.maximum.at(latest, items, times[seen.is_positive])
+        then = faded(seen, sums, [half_life], latest, by_item=True)[faint, 0].clip(_FAINT)
         halvings = (now - latest[faint]) / half_life - np.log2(then) + np.log2(_FAINT)
         scores[faint] = _FAINT / (1 + halvings.clip(0, 1e15))
     arrays = {"scores": scores, "sums": sums}

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from fastlrann.data.clock import unit_of
-from fastlrann.data.decay import NEVER, faded_counts, faded_totals
+from fastlrann.data.decay import NEVER, faded
 from fastlrann.data.meaning import OWN_MEAN, Meaning
 from fastlrann.data.seen import Seen
 from fastlrann.models.arrays import Arrays
@@ -51,7 +51,7 @@ def _timed(seen: Seen, times: np.ndarray | float, now: float) -> Seen:
     """The history with these times for its positives, each of which counts as a repeated pair."""
     records = seen.records
     all_times, counts = np.full(len(records.pairs), -np.inf), records.counts.copy()
-    all_times[seen.positive_places], counts[seen.positive_places] = times, 2
+    all_times[seen.is_positive], counts[seen.is_positive] = times, 2
     records = replace(records, times=all_times, counts=counts)
     meaning = replace(seen.meaning, ticks=unit_of(np.array([now], float)))
     return replace(seen, meaning=meaning, recall=lambda: records)
@@ -60,7 +60,7 @@ def _timed(seen: Seen, times: np.ndarray | float, now: float) -> Seen:
 def _sums(seen: Seen, wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
     """The sums of the repeated pairs under which each positive's `found` count is the `wanted`."""
     sums = np.zeros((len(seen.records.pairs), wanted.shape[1]), np.float32)
-    sums[seen.positive_places] = np.where(wanted > 1e-30, wanted / np.maximum(found, 1e-30), 1)
+    sums[seen.is_positive] = np.where(wanted > 1e-30, wanted / np.maximum(found, 1e-30), 1)
     return sums[seen.records.repeated]
 
 
@@ -100,7 +100,7 @@ def _blend(state: State) -> State:
         now, horizon = settings["clock"]
         seen = _timed(seen, now - old["ages"].astype(float) * horizon, now)
         items, lives = seen.positives.items, np.multiply(_TRENDS, horizon).tolist()
-        found = faded_totals(seen, _ones(seen, 3), lives, now)
+        found = faded(seen, _ones(seen, 3), lives, now, by_item=True)
         first = np.where(seen.popularity > 0, now - old["item_ages"].astype(float) * horizon, 1e300)
         signals["trending"] = {"half_lives": list(_TRENDS), "least_age": 0.1}
         arrays |= {"trending.sums": _sums(seen, old["trends"][items], found[items])}
@@ -113,8 +113,12 @@ def _blend(state: State) -> State:
         signals["repeats"] = {"timed": bool(settings["clock"]), "half_lives": list(_REPEATS)}
         arrays["repeats.sums"] = np.empty((0, 3), np.float32)
         if settings["clock"]:
-            found = faded_counts(
-                seen, _ones(seen, 3), [min(NEVER, n * horizon) for n in _REPEATS], now
+            found = faded(
+                seen,
+                _ones(seen, 3),
+                [min(NEVER, n * horizon) for n in _REPEATS],
+                now,
+                by_item=False,
             )
             arrays["repeats.sums"] = _sums(seen, old["counts"], found)
         else:

@@ -16,8 +16,8 @@ from fastlrann.evaluation.validation import validation_cuts
 from fastlrann.models.base import Model
 from fastlrann.models.kinds import KINDS, Kind
 from fastlrann.runtime.checks import as_seed, flag
+from fastlrann.runtime.display import progress_bar
 from fastlrann.runtime.errors import DivergenceError
-from fastlrann.runtime.progress import progress_bar
 from fastlrann.runtime.threads import thread_count
 from fastlrann.selection.splits import criterion
 from fastlrann.training.loop import VALIDATION_K

@@ -11,8 +11,8 @@ from fastlrann.data.interactions import InteractionsLike
 from fastlrann.evaluation.held_out import HeldOut
 from fastlrann.ranking.protocols import Recommender
 from fastlrann.runtime.checks import whole
+from fastlrann.runtime.display import progress_bar
 from fastlrann.runtime.errors import DivergenceError, NotFiniteError
-from fastlrann.runtime.progress import progress_bar
 from fastlrann.training.settings import State
 
 type Callback[M] = Callable[[int, M], object]

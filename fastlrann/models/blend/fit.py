@@ -18,8 +18,8 @@ from fastlrann.models.blend.weighing import Signals, Trial, Verdict, prior_weigh
 from fastlrann.models.signals.base import Clock, Scene, Signal, Training
 from fastlrann.models.signals.terms import Context
 from fastlrann.runtime.checks import as_seed, flag, positive
+from fastlrann.runtime.display import progress_bar
 from fastlrann.runtime.limits import RAW_IDS_REMEDY, require_memory
-from fastlrann.runtime.progress import progress_bar
 from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import require_positives
 from fastlrann.training.settings import Settings, option

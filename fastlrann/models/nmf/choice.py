@@ -10,7 +10,7 @@ from fastlrann.data.seen import Seen
 from fastlrann.models.nmf.half_step import Ridge
 from fastlrann.models.nmf.predictions import dots
 from fastlrann.models.nmf.trainer import AlternatingTrainer, Problem
-from fastlrann.runtime.progress import progress_bar
+from fastlrann.runtime.display import progress_bar
 from fastlrann.runtime.threads import Crew
 
 _FOLDS = 8

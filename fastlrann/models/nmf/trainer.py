@@ -6,9 +6,8 @@ import numpy as np
 
 from fastlrann.data.seen import Seen
 from fastlrann.models.factors import FactorModel
-from fastlrann.models.nmf.box import box_of
 from fastlrann.models.nmf.constraints import AtLeast
-from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge, tied_rows
+from fastlrann.models.nmf.half_step import HalfStep, Matrix, Ridge, box_of, tied_rows
 from fastlrann.models.nmf.limits import Knowledge
 from fastlrann.models.nmf.predictions import unbiased
 from fastlrann.models.nmf.start import starting_factors, within

@@ -51,6 +51,7 @@ class Bpr(Signal):
         items, bias = (with_zero_rows(rows, liked.width) for rows in (self.items, self.bias))
         free_users, free_items = np.flatnonzero(change.users), np.flatnonzero(change.items)
         estimator = RowEstimator(self.users, self.items, before, self.peers)
+        items[free_items] = 0  # so that their earlier, rougher estimates move no user
         # A known user keeps their own factors, and moves by what the new positives change.
         now, earlier = (pairs.enlarged(liked.shape).take(free_users) for pairs in (liked, before))
         users[free_users] += estimator.estimate(now, items) - estimator.estimate(earlier, items)
@@ -63,6 +64,9 @@ class Bpr(Signal):
             )
             found = estimator.estimate(liked.restricted(free_items).transposed(), wider)
             items[free_items], bias[free_items] = found[:, :-1], found[:, -1]
+            # An item that outsells all that the fit knew has no peers to take its level from.
+            lead = scene.seen.popularity[free_items] / before.item_counts().max(initial=1)
+            bias[free_items] += np.log(lead.clip(1))
         return replace(self, users=users, items=items, bias=bias)
 
     def terms(self, scene: Scene) -> list[Term]:

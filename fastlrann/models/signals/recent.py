@@ -38,7 +38,7 @@ class Recent(Signal):
     def _counted(self, scene: Scene) -> Self:
         seen, times = scene.seen, scene.seen.records.times
         assert scene.clock and times is not None
-        ages = ((scene.clock.now - times[seen.positive_places]) / scene.clock.horizon).clip(0, 1e6)
+        ages = ((scene.clock.now - times[seen.is_positive]) / scene.clock.horizon).clip(0, 1e6)
         later = kernels.later_counts(seen.positives.starts, ages.astype(np.float32), self.most)
         return replace(self, later=later.astype(np.uint8))
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastlrann.data.batches import Change
-from fastlrann.data.decay import NEVER, check_sums, faded_counts, pair_sums, sums_after
+from fastlrann.data.decay import NEVER, check_sums, faded, pair_sums, sums_after
 from fastlrann.models.signals.base import Scene, Signal, Training
 from fastlrann.models.signals.terms import Context, PerPositive, Term
 
@@ -53,7 +53,9 @@ class Repeats(Signal):
             values = np.ones((1 + width, len(seen.positives)), np.float32)
             if self.timed:
                 now = scene.clock.now if scene.clock else 0
-                counts = faded_counts(seen, self.sums, scene.in_ticks(self.half_lives), now).T
+                counts = faded(
+                    seen, self.sums, scene.in_ticks(self.half_lives), now, by_item=False
+                ).T
             else:
                 counts = seen.trained.filled_values().clip(0, 1e9)
             np.log1p(counts, out=values[1:])

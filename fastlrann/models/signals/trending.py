@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastlrann.data.batches import Change
-from fastlrann.data.decay import check_sums, faded_totals, pair_sums, sums_after
+from fastlrann.data.decay import check_sums, faded, pair_sums, sums_after
 from fastlrann.data.events import Events
 from fastlrann.models.signals.base import Scene, Signal, Training
 from fastlrann.models.signals.terms import PerItem, Term
@@ -48,7 +48,9 @@ class Trending(Signal):
 
     def _with(self, scene: Scene, sums: np.ndarray, events: Events) -> Self:
         assert scene.clock and events.times is not None
-        trends = faded_totals(scene.seen, sums, scene.in_ticks(self.half_lives), scene.clock.now)
+        trends = faded(
+            scene.seen, sums, scene.in_ticks(self.half_lives), scene.clock.now, by_item=True
+        )
         first = np.append(self.first_times, np.full(len(trends) - len(self.first_times), NO_EVENT))
         np.minimum.at(first, events.items, np.where(events.values > 0, events.times, NO_EVENT))
         return replace(self, sums=sums, trends=trends.astype(np.float32), first_times=first)

@@ -2,13 +2,12 @@ import errno
 import json
 import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from zoo import pair_set
+from zoo import FIXTURES, pair_set
 
 import fastlrann as fl
 from fastlrann.cli import main
@@ -20,7 +19,6 @@ from fastlrann.selection.splits import TEST, Splits, fingerprint
 from fastlrann.study.protocol import StudySplits
 from fastlrann.study.published import DATA_FINGERPRINT
 
-FIXTURES = Path(__file__).parent / "fixtures"
 CONFIG = {
     "seeds": 2,
     "covariance": True,

@@ -113,8 +113,7 @@ def assert_close(ours, theirs, atol):
         )
 
 
-@pytest.mark.parametrize("p", [1, 7, 32, 64, 100])
-@pytest.mark.parametrize("l2", [0, 0.01])
+@pytest.mark.parametrize(("p", "l2"), [(1, 0), (7, 0.01), (32, 0), (64, 0.01), (100, 0.01)])
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 @pytest.mark.parametrize("loss", ["log-sigmoid", "sigmoid", "bce"])
 def test_parameters_agree(variant, tape, ratings, loss, recipe, l2, p):

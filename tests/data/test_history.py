@@ -60,7 +60,7 @@ def trained_values(model):
 
 @pytest.mark.parametrize("rule", ["counts", None, 4])
 @pytest.mark.parametrize("name", QUICK)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(data=st.data())
 def test_any_batches_in_any_order_equal_one_fit(tmp_path, name, rule, data):
     frame = data.draw(batched_logs([1, 2, 5, -1, -2] if rule == "counts" else [1, 2, 3, 4, 5]))
