@@ -176,6 +176,7 @@ def sum_rows(
     users: ndarray,
     starts: ndarray,
     chosen: ndarray,
+    weights: ndarray | None,
     row_starts: ndarray,
     columns: ndarray,
     values: ndarray,

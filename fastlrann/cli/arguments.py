@@ -253,7 +253,7 @@ def _reading(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             f"--{role}", metavar="COLUMN", help=f"the {role} column's name, or position from 0"
         )
-    for role in ("user", "value", "time", "event"):
+    for role in ("user", "value", "time", "event", "session"):
         group.add_argument(
             f"--no-{role}",
             dest=role,

@@ -46,10 +46,7 @@ def describe(data: fl.Interactions) -> None:
         f"Read {sizes}"
         + f", merged from {len(data.events):,} rows" * (len(data.events) > len(data))
     )
-    say("Columns: " + ", ".join(
-        f"{role} = {name!r}" if isinstance(name, str) else f"{role} = position {name}"
-        for role, name in data.columns.items()
-    ))  # fmt: skip
+    say(data.columns_in_words())
     report_skipped(data)
 
 

@@ -28,7 +28,9 @@ def nmf(arguments: Namespace) -> None:
     if folder.exists():
         for name in (*_TABLES, "components.png", "nmf.model"):
             check_output(str(folder / name), arguments.file)
-    table = read_numbers(source)
+    table, notes = read_numbers(source)
+    for note in notes:
+        say(note)
     missing = int(table.isna().sum().sum())
     say(f"Read {len(table):,} rows and {table.shape[1]:,} columns, with {missing:,} cells missing")
     options = _constraints(arguments.constraints, table)

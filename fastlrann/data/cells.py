@@ -1,6 +1,6 @@
 """A column as its distinct cells, so that each is checked and converted only once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.errors import BadRowError
-from fastlrann.runtime.threads import slices
+from fastlrann.runtime.threads import even_slices, slices
 
-_CELLS_AT_ONCE = 2**16
+_BYTES_AT_ONCE = 2**26
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Coded:
         """These rows, without the cells that only the others hold."""
         rows = self.rows[places]
         numbers, used = pd.factorize(rows.ravel())
+        if (used < 0).any():  # which is how pandas numbers a missing cell
+            return replace(self, rows=rows)
         cells = self.cells.take(used).reset_index(drop=True)
         return Coded(cells, numbers.astype(np.int32).reshape(rows.shape), self.as_written)
 
@@ -93,7 +95,10 @@ def as_text(column: pd.Series) -> pa.ChunkedArray:
 
 def coded_text(text: pa.ChunkedArray, *, dates: bool = False) -> Coded:
     numbering, rows = CellNumbering(), np.empty((len(text), 1 + dates), np.int32)
-    for part in slices(len(text), _CELLS_AT_ONCE):
+    # The kernel reads 32-bit offsets, so each part must stay far below 2 GB.
+    sizes = np.asarray(pc.binary_length(text)) if text.nbytes > _BYTES_AT_ONCE else np.zeros(0)
+    parts = even_slices(sizes + 1024, _BYTES_AT_ONCE) or slices(len(text), _BYTES_AT_ONCE // 1024)
+    for part in parts:
         cells = pa.concat_arrays(text[part].chunks).cast(pa.string())
         numbering.add(clocks_apart(cells) if dates else cells, rows[part].ravel())
     return Coded(numbering.cells(), rows if dates else rows.ravel())

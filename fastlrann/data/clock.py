@@ -1,5 +1,6 @@
 """The unit of some times, and which of them is now."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -88,3 +89,18 @@ def latest(times: np.ndarray, ticks: int) -> float:
         if wild and later <= max(min(3, len(ordered) / 4), years / 100 * len(ordered)):
             return float(start)
     return float(upper[-1])
+
+
+def warn_of_strays(times: np.ndarray, ticks: int) -> None:
+    if len(times) and len(strays := times[times > latest(times, ticks)]):
+        first = np.datetime64(int(strays[0] // ticks), "s").astype("M8[D]") if ticks else strays[0]
+        warnings.warn(
+            f"{len(strays):,} of the times, such as {first}, lie far beyond all the others. They "
+            "count as now wherever recency matters",
+            stacklevel=4,
+        )
+
+
+def usual_span(times: np.ndarray) -> float:
+    """The time that the events took, without any wild ones at either end."""
+    return float(np.ptp(np.quantile(times, [0.02, 0.98], method="nearest")) or np.ptp(times))

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
+
 from fastlrann.data.clock import in_unit_of
 from fastlrann.data.events import REPEATS, Events
 from fastlrann.data.ids import Ids
@@ -50,6 +52,17 @@ def _joined(batches: list[Interactions], repeats: str | None) -> Interactions:
     meaning = _meaning([batch for batch in batches if len(batch.events)] or batches, repeats)
     ticks = next((batch.meaning.ticks for batch in batches if batch.meaning.ticks), 0)
     logs = [in_unit_of(batch.events, batch.meaning.ticks, ticks) for batch in batches]
+    sessions = None
+    for place, batch in enumerate(batches):
+        if batch.sessions is not None and (own := logs[place].sessions) is not None:
+            ids = batch.sessions
+            if sessions is not None and ids.kind != sessions.kind:  # one part's were all digits
+                sessions, ids = (
+                    Ids(n.values.astype(str).astype(object), n.side) for n in (sessions, ids)
+                )
+            sessions = ids if sessions is None else sessions.extended(ids)
+            numbers = np.append(sessions.find(ids.values), np.int32(-1))
+            logs[place] = replace(logs[place], sessions=numbers[own])
     withheld, scale = sum(batch.withheld for batch in batches), batches[0].scale
     return Interactions(
         batches[0].users,
@@ -59,6 +72,8 @@ def _joined(batches: list[Interactions], repeats: str | None) -> Interactions:
         batches[0].columns,
         dict(sum((Counter(batch.skipped) for batch in batches), Counter())),
         batches[0].name if len({batch.name for batch in batches}) == 1 else "",
+        sessions,
+        batches[0].unused,
         # Parts of a random split that lack other parts are still judged by the whole.
         scale=scale if withheld and scale and scale.of == "whole" else None,
         withheld=withheld,

@@ -1,6 +1,7 @@
 """The events of a log, and the pairs that they merge into."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -25,9 +26,10 @@ class Events:
     values: np.ndarray
     times: np.ndarray | None = None
     distinct: bool = False
+    sessions: np.ndarray | None = None  # each one's number, or -1 for an event that has none
 
     def __post_init__(self) -> None:
-        for name in ("users", "items", "values", "times"):
+        for name in ("users", "items", "values", "times", "sessions"):
             if (column := getattr(self, name)) is not None:
                 object.__setattr__(self, name, read_only(column))
 
@@ -39,7 +41,8 @@ class Events:
         same = self.values.strides == (0,) and len(users)
         values = np.broadcast_to(self.values[0], len(users)) if same else self.values[which]
         times = None if self.times is None else self.times[which]
-        return Events(users, self.items[which], values, times, self.distinct)
+        sessions = None if self.sessions is None else self.sessions[which]
+        return Events(users, self.items[which], values, times, self.distinct, sessions)
 
     def as_ones(self) -> Events:
         return replace(self, values=ones(len(self)))
@@ -51,13 +54,40 @@ class Events:
         if 0 < len(times) < len(logs):
             raise ValueError("only some of the parts have times; read all with time=False, or none")
         users = np.concatenate([log.users for log in logs])
+        sessions = (
+            np.full(len(e), -1, np.int32) if e.sessions is None else e.sessions for e in logs
+        )
         all_ones = all((log.values == 1).all() for log in logs)
         return Events(
             users,
             np.concatenate([log.items for log in logs]),
             ones(len(users)) if all_ones else np.concatenate([log.values for log in logs]),
             np.concatenate(times) if times else None,
+            sessions=None
+            if all(log.sessions is None for log in logs)
+            else np.concatenate([*sessions]),
         )
+
+    @cached_property
+    def visits(self) -> np.ndarray | None:
+        """A number for each user's each session. An event that has none is a visit of its own."""
+        if self.sessions is None or not len(self):
+            return None
+        sessions = np.where(
+            self.sessions < 0, self.sessions.max() + np.cumsum(self.sessions < 0), self.sessions
+        )
+        shape = int(self.users.max()) + 1, int(sessions.max()) + 1
+        return kernels.number_pairs(
+            np.ascontiguousarray(self.users), sessions.astype(np.int32), shape
+        )[0]
+
+    @cached_property
+    def closing_times(self) -> np.ndarray | None:
+        """When each event's session ended. A cut by these leaves every session whole."""
+        if self.times is None or (visits := self.visits) is None:
+            return self.times
+        last = kernels.deciding_events(visits, int(visits.max()) + 1, self.times, False)
+        return self.times[last][visits]
 
     def renumbered(self, user_rows: np.ndarray, item_rows: np.ndarray) -> Events:
         """The events under other numbers, without those whose user or item is now -1."""

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fastlrann.data.columns import SAMPLE_ROWS, choose_columns
+from fastlrann.data.columns import choose_columns
+from fastlrann.data.profiles import SAMPLE_ROWS, Profile, as_cells
 from fastlrann.data.tables import Table, TableOptions
 
 
@@ -28,7 +29,11 @@ def is_frame(data: object) -> bool:
 
 
 def as_pandas(frame: Frame) -> pd.DataFrame:
-    return frame if isinstance(frame, pd.DataFrame) else pa.table(frame).to_pandas()
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    table = pa.table(frame)
+    plain = pa.Table.from_arrays(list(map(_plain, table.columns)), table.column_names)
+    return plain.replace_schema_metadata(table.schema.metadata).to_pandas(date_as_object=False)
 
 
 def frame_table(frame: Frame, options: TableOptions) -> Table:
@@ -38,12 +43,11 @@ def frame_table(frame: Frame, options: TableOptions) -> Table:
             + "; call its collect() first" * hasattr(frame, "collect")
         )
     if isinstance(frame, pd.DataFrame):
-        head = frame.iloc[:SAMPLE_ROWS]
-        places = _choose(list(frame.columns), options, lambda place: head.iloc[:, place])
-        return Table(
-            {role: frame.iloc[:, place] for role, place in places.items()},
-            {role: frame.columns[place] for role, place in places.items()},
+        names, places = (
+            list(frame.columns),
+            _choose(list(frame.columns), options, lambda n: frame.iloc[:, n]),
         )
+        return Table.of(names, places, [frame.iloc[:, place] for place in places.values()])
     table = pa.table(frame)
     return arrow_table(table[:SAMPLE_ROWS], table.select, options)
 
@@ -53,35 +57,47 @@ def arrow_table(
 ) -> Table:
     """Choose the columns from a table's first rows, and then `load` those alone."""
     places = _choose(head.column_names, options, lambda place: _series(head.column(place)))
-    names = [head.column_names[place] for place in places.values()]
-    columns = map(_series, load(names).columns)
-    return Table(dict(zip(places, columns, strict=True)), dict(zip(places, names, strict=True)))
+    columns = load([head.column_names[place] for place in places.values()]).columns
+    return Table.of(head.column_names, places, list(map(_series, columns)))
 
 
 def _choose(
-    names: Sequence[Hashable], options: TableOptions, head: Callable[[int], pd.Series]
+    names: Sequence[Hashable], options: TableOptions, column: Callable[[int], pd.Series]
 ) -> dict[str, int]:
-    def sample(place: int) -> list[str]:
-        return [str(cell)[:100].strip() for cell in head(place).dropna().tolist()]
+    profiles = [
+        Profile(name, n, lambda place: as_cells(column(place))) for n, name in enumerate(names)
+    ]
+    return choose_columns(profiles, options.for_columns(names))
 
-    return choose_columns(names, options.for_columns(names), sample)
+
+def plain_type(form: pa.DataType) -> pa.DataType:
+    """Text with 64-bit offsets, since a column may pass 2 GB and few functions take views."""
+    if pa.types.is_dictionary(form):
+        return plain_type(form.value_type)
+    if hasattr(form, "value_field"):
+        return pa.large_list(plain_type(form.value_type))
+    if form in (pa.binary(), pa.binary_view()):
+        return pa.large_binary()
+    return pa.large_string() if form in (pa.string(), pa.string_view()) else form
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    form = plain_type(column.type)
+    if pa.types.is_dictionary(column.type):
+        chunks = [chunk.dictionary.cast(form).take(chunk.indices) for chunk in column.chunks]
+        return _plain(pa.chunked_array(chunks, form))
+    if getattr(form, "storage_type", form) == pa.binary(16):  # how UUIDs are stored
+        coded = column.cast(pa.binary(16)).combine_chunks().dictionary_encode()
+        text = [str(UUID(bytes=cell)) for cell in coded.dictionary.to_pylist()]
+        return pa.chunked_array([pa.array(text, pa.large_string()).take(coded.indices)])
+    return column.cast(form)
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
     """An Arrow column in pandas, with no integer turned into a float."""
-    form = column.type
-    if pa.types.is_dictionary(form):
-        plain = pa.large_string() if form.value_type == pa.string_view() else form.value_type
-        chunks = [chunk.dictionary.cast(plain).take(chunk.indices) for chunk in column.chunks]
-        return _series(pa.chunked_array(chunks, plain))
-    if getattr(form, "storage_type", form) == pa.binary(16):  # how UUIDs are stored
-        coded = column.cast(pa.binary(16)).combine_chunks().dictionary_encode()
-        text = pa.array([str(UUID(bytes=cell)) for cell in coded.dictionary.to_pylist()], "string")
-        return _series(pa.chunked_array([text.take(coded.indices)]))
-    if form in (pa.string(), pa.string_view()):
-        column = column.cast(pa.large_string())
+    form = (column := _plain(column)).type
     exact = pa.types.is_decimal(form) or (pa.types.is_integer(form) and column.null_count)
-    if exact or column.type == pa.large_string():
+    if exact or form == pa.large_string():
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
     return column.to_pandas(date_as_object=False)
 

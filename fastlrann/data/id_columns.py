@@ -58,6 +58,8 @@ def as_ids(column: Coded, side: str, kind: str | None) -> tuple[Ids, np.ndarray]
 
 def _typed(column: Coded, side: str, kind: str | None) -> np.ndarray:
     cells = column.cells
+    if cells.str.contains("+", regex=False).any():
+        cells = _without_exponents(column, side)
     if kind == "integer":
         whole = matching(cells, rf"[+-]?[0-9]{{1,20}}({ZERO_DECIMALS})?")
         column.refuse(~whole, f"{side} id", "is not an integer, the type that is needed")
@@ -65,6 +67,17 @@ def _typed(column: Coded, side: str, kind: str | None) -> np.ndarray:
     if kind is None and (integers := _plain_integers(cells)) is not None:
         return integers
     return cells.to_numpy(object)
+
+
+def _without_exponents(column: Coded, side: str) -> pd.Series:
+    """Whole numbers such as 1.000e+01 in their digits, unless some of those have been lost."""
+    parts = column.cells.astype(object).str.extract(r"^-?\d\.(\d+)[eE]\+(\d{1,3})$").dropna()
+    lost = parts[1].astype(int) > parts[0].str.len().clip(upper=14)
+    problem = "has lost its last digits, as a spreadsheet's long numbers do; export the ids as text"
+    column.refuse(lost.reindex(column.cells.index, fill_value=False), f"{side} id", problem)
+    numbers, cells = column.cells[parts.index].astype(float), column.cells.copy()
+    cells[numbers.index[numbers % 1 == 0]] = numbers[numbers % 1 == 0].astype(np.int64).astype(str)
+    return cells
 
 
 def _plain_integers(cells: pd.Series) -> np.ndarray | None:

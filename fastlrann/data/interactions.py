@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fastlrann.data import splits
+from fastlrann.data import parts, splits
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.events import REPEATS, Events, Merged, merge
 from fastlrann.data.frames import Frame, frame_table, is_frame, refuse_rows
 from fastlrann.data.ids import Ids, IdsLike
-from fastlrann.data.liking import Scale, as_labels, liked, refuse_unrated_marks, scale_for_later
+from fastlrann.data.liking import Scale, as_labels, liked, refuse_unrated_marks
 from fastlrann.data.matrices import Matrix, matrix_events
 from fastlrann.data.meaning import KINDS, OWN_MEAN, Meaning
 from fastlrann.data.pairs import Pairs
@@ -26,7 +26,6 @@ from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.display import as_html
 from fastlrann.runtime.limits import check_size
 
-type Cut = float | np.ndarray | None  # one time, one for each user, or no limit
 _WITHHELD = "fastlrann.withheld"  # among the attrs of a frame
 
 
@@ -47,7 +46,8 @@ class Interactions:
     kind : {"rating", "count", "label"}
         What the values are.
     columns : dict
-        The column that played each part in the source.
+        The column that played each part in the source. `unused` has the others, and printing the
+        data shows them all.
     skipped : dict
         How many rows of the source were left out, for each reason.
     name : str
@@ -61,6 +61,8 @@ class Interactions:
     columns: dict[str, Hashable] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
     name: str = ""
+    sessions: Ids | None = None
+    unused: tuple[Hashable, ...] = ()
     source: Interactions | None = None  # the values that `liked` or `binarize` made these labels of
     scale: Scale | None = None  # what the values are judged by
     withheld: int = 0  # events that random splits took out; a test part counts them below 0
@@ -82,6 +84,7 @@ class Interactions:
         time: ColumnName = None,
         *,
         event: ColumnName = None,
+        session: ColumnName = None,
         event_weights: EventWeights | None = None,
         kind: str | None = None,
         repeats: str | None = None,
@@ -100,7 +103,7 @@ class Interactions:
         """
         options = TableOptions(
             user=user, item=item, value=value, time=time, event=event, event_weights=event_weights,
-            kind=kind, repeats=repeats, unrated=unrated, dayfirst=dayfirst,
+            kind=kind, repeats=repeats, unrated=unrated, dayfirst=dayfirst, session=session,
         )  # fmt: skip
         data = read_frame(frame, options)
         warn_of_skipped_rows(data.skipped)
@@ -108,7 +111,17 @@ class Interactions:
 
     @classmethod
     def from_log(cls, log: Log, name: str = "") -> Self:
-        return cls(log.users, log.items, log.events, log.meaning, log.names, log.skipped, name)
+        return cls(
+            log.users,
+            log.items,
+            log.events,
+            log.meaning,
+            log.names,
+            log.skipped,
+            name,
+            log.sessions,
+            log.unused,
+        )
 
     @classmethod
     def from_matrix(
@@ -143,6 +156,17 @@ class Interactions:
         sizes = f"{users:,} users, {items:,} items, {len(self):,} {self.kind}s"
         events = f" from {len(self.events):,} events" if len(self.events) > len(self) else ""
         return f"<Interactions{name}: {sizes}{events}>"
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [repr(self), self.columns_in_words()]))
+
+    def columns_in_words(self) -> str:
+        def shown(name: Hashable) -> str:
+            return repr(name) if isinstance(name, str) else f"position {name}"
+
+        used = ", ".join(f"{role} = {shown(name)}" for role, name in self.columns.items())
+        unused = f"; unused: {', '.join(map(shown, self.unused))}" if self.unused else ""
+        return used and f"Columns: {used}{unused}"
 
     def _repr_html_(self) -> str:
         first = replace(self, events=self.events.take(np.arange(min(10, len(self.events)))))
@@ -188,12 +212,16 @@ class Interactions:
     def to_frame(self, *, events: bool = False) -> pd.DataFrame:
         """Return a frame of user, item, the values under the name of their `kind`, and any time.
 
-        It has one row for each pair, or with `events=True` one for each event.
+        It has one row for each pair, or with `events=True` one for each event, with any session.
         """
         rows = self.events if events else self.merged
         ids = {"user": self.users.column(rows.users), "item": self.items.column(rows.items)}
         times = {} if rows.times is None else {"time": rows.times}
         frame = pd.DataFrame({**ids, self.kind: rows.values, **times})
+        if events and self.sessions is not None and rows.sessions is not None:
+            column = self.sessions.column(rows.sessions)
+            blank = rows.sessions < 0
+            frame["session"] = column.convert_dtypes().mask(blank) if blank.any() else column
         frame.attrs |= {_WITHHELD: self.withheld} if self.withheld else {}
         return frame
 
@@ -231,7 +259,8 @@ class Interactions:
         by : {"random", "user", "time", "last"}
             "random", the default, draws from all pairs, and "user" from each user's. "time" takes
             the latest events of all, and "last" those of each user; events of one time stay
-            together. Each user keeps something to train on under "user" and "last". Without times,
+            together, as do those of one session. Each user keeps something to train on under "user"
+            and "last". Without times,
             "last" follows the order of the rows.
         at : date or number
             Instead of a size, the time at which the test data begins.
@@ -249,24 +278,24 @@ class Interactions:
         if at is not None:
             if test_size is not None or by != "time":
                 raise ValueError("at= is a cut in time, so it takes no test_size and no other by=")
-            times = self._event_times("at=")
+            times = parts.cutting_times(self, "at=")
             cut = as_moment("at", at, self.meaning.ticks)
             if not (times < cut).any() or not (times >= cut).any():
                 side = "before" if (times >= cut).any() else "at or after"
                 raise ValueError(f"no event lies {side} at={at!r}, so one part would be empty")
-            return self._cut(cut)
+            return parts.cut(self, cut)
         if by == "time":
-            return self._cut(splits.time_cut(self._event_times("by='time'"), size))
+            return parts.cut(self, splits.time_cut(parts.cutting_times(self, "by='time'"), size))
         if by == "last":
             if self.events.times is None:
-                train, test = self.timed_by_row(True).split(size, by="last")
-                return train.timed_by_row(False), test.timed_by_row(False)
-            users, times = self.events.users, self.events.times
-            return self._cut(splits.user_cuts(users, times, size, len(self.users)))
+                train, test = parts.timed_by_row(self, True).split(size, by="last")
+                return parts.timed_by_row(train, False), parts.timed_by_row(test, False)
+            users, times = self.events.users, parts.cutting_times(self, "by")
+            return parts.cut(self, splits.user_cuts(users, times, size, len(self.users)))
         order = splits.shuffled(len(self), as_seed(seed))
         if by == "user":
-            return self._hold_out(splits.last_of_each_user(self.merged.users, order, size))
-        return self._hold_out(splits.last_overall(order, size))
+            return parts.hold_out(self, splits.last_of_each_user(self.merged.users, order, size))
+        return parts.hold_out(self, splits.last_overall(order, size))
 
     def folds(
         self, n: int = 5, *, by: str = "random", seed: int | None = 0
@@ -289,10 +318,10 @@ class Interactions:
         [125, 125, 125, 125]
         """
         if one_of("by", by, ("random", "time")) == "time":
-            cuts = splits.rolling_cuts(self._event_times("by='time'"), whole("n", n))
-            return (self._cut(*span) for span in zip(cuts, [*cuts[1:], None], strict=True))
+            cuts = splits.rolling_cuts(parts.cutting_times(self, "by='time'"), whole("n", n))
+            return (parts.cut(self, *span) for span in zip(cuts, [*cuts[1:], None], strict=True))
         fold_of = splits.shuffled(len(self), as_seed(seed)) % whole("n", n, 2, max(2, len(self)))
-        return (self._hold_out(fold_of == fold) for fold in range(n))
+        return (parts.hold_out(self, fold_of == fold) for fold in range(n))
 
     def filter(
         self,
@@ -322,10 +351,10 @@ class Interactions:
         """
         least, data = (whole("min_user", min_user), whole("min_item", min_item)), self
         if since is not None or until is not None:
-            self._event_times("since= or until=")
+            parts.cutting_times(self, "since= or until=")
             start = None if since is None else as_moment("since", since, self.meaning.ticks)
             end = None if until is None else as_moment("until", until, self.meaning.ticks)
-            data = self.during(start, end)
+            data = parts.during(self, start, end, whole_sessions=False)
         pairs = data.merged
         if users is not None:
             pairs = pairs.take(np.isin(pairs.users, self.users.find(users)))
@@ -468,39 +497,6 @@ class Interactions:
             scale=self.scale and self.scale.take(self.users.find(users.values)),
         )
 
-    def _event_times(self, option: str) -> np.ndarray:
-        if self.events.times is None:
-            raise ValueError(f"{option} needs a time column; name one with time= when reading")
-        return self.events.times
-
-    def timed_by_row(self, timed: bool) -> Interactions:
-        if self.source is not None:
-            return self.source.timed_by_row(timed).judged()
-        times = np.arange(len(self.events)) if timed else None
-        return replace(self, events=replace(self.events, times=times))
-
-    def during(self, start: Cut, end: Cut) -> Interactions:
-        """The events from `start` up to `end`. Labels are made anew from that time's values."""
-        if self.source is not None:
-            return self.source.during(start, end).judged()
-        times, kept = self._event_times("a cut"), np.ones(len(self.events), bool)
-        for cut, compare in ((start, np.greater_equal), (end, np.less)):
-            if cut is not None:
-                kept &= compare(times, cut[self.events.users] if np.ndim(cut) else cut)  # type: ignore[index]
-        return replace(self, events=self.events.take(kept))
-
-    def _cut(self, cut: Cut, end: Cut = None) -> tuple[Interactions, Interactions]:
-        values = self.unjudged
-        train = replace(values.during(None, cut), withheld=0)
-        if values.scale and values.scale.of != "earlier":  # the future must not move a mean
-            train = replace(train, scale=None)
-        train = train if self.source is None else train.judged()
-        return _as_parts(train, self.during(cut, end), 0)
-
-    def _hold_out(self, held: np.ndarray) -> tuple[Interactions, Interactions]:
-        train, test = self.select(~held), self.select(held, with_dislikes=False)
-        return _as_parts(train, test, len(test.events))
-
 
 type InteractionsLike = Interactions | Frame | Matrix
 
@@ -521,23 +517,3 @@ def as_interactions(data: InteractionsLike, like: Meaning | None = None) -> Inte
         return data
     refuse_rows(data)
     return Interactions.from_matrix(data)
-
-
-def _as_parts(
-    train: Interactions, test: Interactions, withheld: int
-) -> tuple[Interactions, Interactions]:
-    """Fix what is liked in each part, so that every model is measured on the same positives."""
-
-    def settled(part: Interactions, withheld: int) -> Interactions:
-        source, scale = part.source, part.scale
-        if source is not None:
-            source = settled(source, withheld)
-        elif scale and scale.of == "own":
-            scale = replace(scale, of="whole")
-        return replace(part, source=source, scale=scale, skipped={}, withheld=withheld)
-
-    if test.kind == "rating" and test.scale is None:
-        users = len(test.users)
-        scale = scale_for_later(Scale.own(train.merged, users), test.merged, np.arange(users))
-        test = replace(test, scale=scale)
-    return settled(train, train.withheld + withheld), settled(test, -withheld)

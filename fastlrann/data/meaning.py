@@ -8,12 +8,13 @@ import numpy as np
 
 from fastlrann.data.events import REPEATS, Events, merge
 from fastlrann.data.names import (
-    AMOUNT_NAMES,
-    COUNT_NAMES,
+    COUNT_WORDS,
     LOG_NAMES,
     OPINION_NAMES,
+    RATING_WORDS,
     is_rating_name,
     plain,
+    words_of,
 )
 from fastlrann.runtime.checks import number, one_of, whole
 
@@ -91,6 +92,8 @@ def meaning_of(
         kind, basis = _kind(name, values)
         if like and like.basis != "rows" and (basis == "values" or kind == like.kind):
             return Meaning(like.kind, repeats or like.repeats, "stated")
+        if kind == "rating" and basis == "values" and repeats is None and not opinion:
+            _refuse_possible_quantities(events, shape, name)
         unnamed = basis == "values" and not opinion and kind != "count"
         if unnamed and repeats is None and _negative_repeats(events, shape):
             raise ValueError(
@@ -112,7 +115,8 @@ def meaning_of(
 def _kind(name: Hashable, values: np.ndarray) -> tuple[str, str]:
     """The kind and its basis."""
     word = plain(name)
-    if word in COUNT_NAMES | AMOUNT_NAMES or not len(values):
+    words = {word, *words_of(name)}
+    if (words & COUNT_WORDS and not is_rating_name(name)) or not len(values):
         return "rating" if is_rating_name(name) else "count", "name"
     low, high = values.min(), values.max()
     binary = low >= -1 and high <= 1 and not np.any(values % 1)
@@ -120,7 +124,7 @@ def _kind(name: Hashable, values: np.ndarray) -> tuple[str, str]:
         return ("label", "values") if binary and low < 1 else ("rating", "name")
     if binary:
         return "label", "name" if word in LOG_NAMES | OPINION_NAMES else "values"
-    if word in ("label", "vote"):
+    if word == "label" or (words & RATING_WORDS and high <= 10):
         return "rating", "name"
     if high > 10:
         return "count", "values"
@@ -131,7 +135,29 @@ def _kind(name: Hashable, values: np.ndarray) -> tuple[str, str]:
     found = np.bincount(halves[values >= 0].astype(np.intp), minlength=3)
     returns = len(values) - found.sum()
     counted = found[1:].argmax() <= 1 and (not returns or (not found[0] and found[2] > 2 * returns))
+    if not _is_neutral(name) and low >= 0 and found.argmax() < 6:  # below three
+        counted = True
     return "count" if counted else "rating", "values"
+
+
+def _is_neutral(name: Hashable) -> bool:
+    return (
+        not isinstance(name, str) or plain(name) in {"value", "score", "thecells"} | OPINION_NAMES
+    )
+
+
+def _refuse_possible_quantities(events: Events, shape: tuple[int, int], name: Hashable) -> None:
+    """Small whole numbers are stars only if they peak high, and few pairs are rated twice."""
+    values = events.values
+    if values.min() < 0 or np.any(values % 1):
+        return
+    again = len(events) - len(merge(events, shape, "last").pairs)
+    low_peak = len(values) >= 5 and np.bincount(values.astype(np.intp))[1:].argmax() < 2
+    if not _is_neutral(name) or low_peak or again > len(events) / 20:
+        raise ValueError(
+            f"the numbers up to {values.max():g} in the column {name!r} may be ratings or "
+            "quantities; say kind='rating' or kind='count'"
+        )
 
 
 def _negative_repeats(events: Events, shape: tuple[int, int]) -> bool:

@@ -76,6 +76,12 @@ class Pairs:
         return cls(starts_of(counts), np.concatenate(columns), None, shape[1])
 
     @classmethod
+    def from_csr(cls, matrix: sparse.csr_array) -> Self:
+        matrix = matrix.sorted_indices()
+        starts, items = matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32)
+        return cls(starts, items, matrix.data, matrix.shape[1])
+
+    @classmethod
     def empty(cls, shape: tuple[int, int]) -> Self:
         return cls(np.zeros(shape[0] + 1, np.int64), np.empty(0, np.int32), None, shape[1])
 

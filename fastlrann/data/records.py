@@ -126,7 +126,7 @@ class Records:
         if events.times is not None:
             earlier = replace(earlier, times=self._times()[places])
         # A pair's record stands for all its earlier events, and merges as one more would.
-        log = earlier.followed_by(events)
+        log = earlier.followed_by(replace(events, sessions=None))
         weights = np.append(self.counts[places], np.ones(len(events)))
         flags = np.append(self.settled[places], np.full(len(events), settled))
 

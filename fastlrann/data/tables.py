@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fastlrann.data.cells import Coded, Column, as_text, coded_text
-from fastlrann.data.clock import in_unit, unit_of
+from fastlrann.data.clock import in_unit, unit_of, warn_of_strays
 from fastlrann.data.columns import ColumnName
 from fastlrann.data.events import REPEATS, Events, ones
 from fastlrann.data.id_columns import as_ids, id_cells, rows_without_id
 from fastlrann.data.ids import Ids
 from fastlrann.data.matrices import Matrix, matrix_events
 from fastlrann.data.meaning import KINDS, Meaning, meaning_of
-from fastlrann.data.names import ROLES, plain
+from fastlrann.data.names import ROLES, names_dates
 from fastlrann.data.times import DateOrder, as_times, numbered_days
 from fastlrann.data.values import as_values, narrowed
 from fastlrann.runtime.checks import number, one_of
@@ -35,6 +35,7 @@ class TableOptions:
     value: ColumnName = None
     time: ColumnName = None
     event: ColumnName = None
+    session: ColumnName = None
     event_weights: EventWeights | None = None
     kind: str | None = None
     repeats: str | None = None
@@ -76,6 +77,20 @@ class Table:
     columns: Mapping[str, Column]
     names: dict[str, Hashable]
     separator: str = ","
+    unused: tuple[Hashable, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[Hashable],
+        places: dict[str, int],
+        columns: Sequence[Column],
+        separator: str = ",",
+    ) -> Table:
+        """`columns` are those at the `places` of the roles, among all these `names`."""
+        unused = tuple(name for place, name in enumerate(names) if place not in places.values())
+        own = {role: names[place] for role, place in places.items()}
+        return cls(dict(zip(places, columns, strict=True)), own, separator, unused)
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,8 @@ class Log:
     meaning: Meaning
     names: dict[str, Hashable]
     skipped: dict[str, int]
+    sessions: Ids | None
+    unused: tuple[Hashable, ...]
 
 
 @dataclass
@@ -119,6 +136,8 @@ def read_table(table: Table, options: TableOptions) -> Log:
     try:
         for side in ("user", "item"):
             rows.columns[side] = id_cells(rows.columns[side])
+        if "session" in rows.columns:
+            _fill_from_first_lines(rows.columns)
         for side, reason in (("user", NO_USER), ("item", NO_ITEM)):
             rows.skip(reason, rows_without_id(id_cells(rows.columns[side])))
         values = _values(rows, table, options)
@@ -127,16 +146,23 @@ def read_table(table: Table, options: TableOptions) -> Log:
             for side, kind in zip(("user", "item"), options.id_kinds, strict=True)
         )
         times = as_times(rows.columns["time"], order) if "time" in rows.columns else None
-        if times is not None and "date" in plain(table.names["time"]):
+        if times is not None and names_dates(table.names["time"]):
             times = numbered_days(times)
         if times is not None:
-            times = in_unit(times, ticks := unit_of(times))
+            warn_of_strays(times := in_unit(times, ticks := unit_of(times)), ticks)
+        sessions, session_rows = _sessions(rows.columns.get("session"))
     except BadRowError as error:
         place = error.row if rows.places is None else rows.places[error.row]
         raise BadRowError(place, error.problem) from None
     shape = len(users), len(items)
     check_size(*shape, len(user_rows))
-    events = Events(user_rows, item_rows, ones(len(user_rows)) if values is None else values, times)
+    events = Events(
+        user_rows,
+        item_rows,
+        ones(len(user_rows)) if values is None else values,
+        times,
+        sessions=session_rows,
+    )
     name = table.names.get("value")
     if values is None:
         meaning = meaning_of(events, shape, name, options.kind or "count", options.repeats)
@@ -155,7 +181,43 @@ def read_table(table: Table, options: TableOptions) -> Log:
         decimal=options.decimal,
         dayfirst=order.dayfirst,
     )
-    return Log(users, items, events, meaning, table.names, rows.skipped)
+    return Log(users, items, events, meaning, table.names, rows.skipped, sessions, table.unused)
+
+
+def _fill_from_first_lines(columns: dict[str, Column]) -> None:
+    """Where only one line of an order has the user or the time, it holds for the whole order."""
+    orders = columns["session"] = id_cells(columns["session"])
+    for role in ("user", "time"):
+        if role in columns and (blank := _blanks(columns[role])) is not None:
+            known = np.flatnonzero(~blank & (orders.rows >= 0))
+            heads = np.full(len(orders.cells) + 1, -1)
+            heads[orders.rows[known]] = known
+            heads[np.bincount(orders.rows[known], minlength=len(heads)) > 1] = -1
+            lacking = np.flatnonzero(blank & (heads[orders.rows] >= 0))
+            if (nameless := rows_without_id(orders)) is not None:
+                lacking = lacking[~nameless[lacking]]
+            if len(lacking):
+                (places := np.arange(len(blank)))[lacking] = heads[orders.rows[lacking]]
+                columns[role] = columns[role].take(places)
+
+
+def _blanks(column: Column) -> np.ndarray | None:
+    if isinstance(column, Coded):
+        return rows_without_id(replace(column, rows=column.rows.reshape(len(column), -1)[:, 0]))
+    return (
+        (column.isna() | (column == "")).to_numpy(bool) if isinstance(column, pd.Series) else None
+    )
+
+
+def _sessions(column: Column | None) -> tuple[Ids | None, np.ndarray | None]:
+    if column is None:
+        return None, None
+    cells = id_cells(column)
+    if (blank := rows_without_id(cells)) is None:
+        return as_ids(cells, "session", None)
+    numbers = np.full(len(blank), -1, np.int32)
+    ids, numbers[~blank] = as_ids(cells.take(np.flatnonzero(~blank)), "session", None)
+    return (ids, numbers) if len(ids) else (None, None)
 
 
 def read_matrix(matrix: Matrix, options: TableOptions) -> Log:

@@ -26,7 +26,8 @@ _SERIAL_1970, _SERIAL_2100 = 25569, 73051  # how spreadsheets number the first d
 _DAY_AND_MONTH = r"\d{1,2}[./-]\d{1,2}[./-]\d{2}"
 _CLOCK = r"^(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?P<second>:[0-5]\d(?:\.\d+)?)?(?P<rest>[^\d:.].*)?$"
 _AFTER_CLOCK = re.compile(
-    r"\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:([+-])([01]?\d)(?::?([0-5]\d))?)?(?: \(.*\))?",
+    r"\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:([+-])([01]?\d)(?::?([0-5]\d))?)?"
+    r"(?: \(.*\)|(?<=\d{4}) [a-z]{3,5}(?: m=\S+)?)?",  # the zone's name may follow its offset
     re.IGNORECASE,
 )
 
@@ -215,4 +216,5 @@ def _parse(cells: pd.Series, dayfirst: bool) -> pd.Series:
 
 
 def _seconds(dates: pd.Series) -> np.ndarray:
-    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    micros = dates.dt.tz_localize(None).to_numpy("datetime64[us]")
+    return np.where(np.isnat(micros), np.nan, micros.view(np.int64) / 1e6)

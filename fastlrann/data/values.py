@@ -11,6 +11,15 @@ from fastlrann.runtime.errors import BadRowError
 NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 NO_NUMBER = re.compile(r"(?i)n/?a|nan|null|none|unknown|[-?]|#[a-z/0]+[!?]?")  # marks for "empty"
 
+_SIGN = (
+    r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč|元|円)"
+)
+_CURRENCY = re.compile(rf"^{_SIGN}\s*|\s*{_SIGN}$")
+
+
+def without_currency(cell: str) -> str:
+    return _CURRENCY.sub("", cell)
+
 
 def as_values(column: Column, decimal: str | None = None, separator: str = ",") -> np.ndarray:
     """Finite numbers, in float32 where that loses nothing."""

@@ -78,7 +78,7 @@ def _ordered_lists(lists: Frame) -> Interactions:
     if np.isnan(order).any():
         raise ValueError(f"row {np.isnan(order).argmax()} of the lists has no number as its {word}")
     frame = frame.iloc[np.argsort(order if word == "rank" else -order, kind="stable")]
-    return Interactions.from_frame(frame, value=False, time=False, event=False)
+    return Interactions.from_frame(frame, value=False, time=False, event=False, session=False)
 
 
 def _listed_items(lists: Interactions, query: Query, item_rows: np.ndarray, k: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastlrann.data.clock import usual_span
 from fastlrann.data.interactions import Interactions
 from fastlrann.evaluation.validation import LATEST_SHARE, telling_times
 from fastlrann.grid.plan import Record
@@ -32,6 +33,6 @@ def default_config(data: Interactions) -> Record:
         later = times >= np.quantile(times, 1 - LATEST_SHARE)
         returning = np.intersect1d(data.events.users[later], data.events.users[~later])
         if len(returning) >= _FEWEST_RETURNING:
-            half_lives = multiples(float(np.ptp(times)), 0.003, 0.01, 0.03, 0.1)
+            half_lives = multiples(usual_span(times), 0.003, 0.01, 0.03, 0.1)
             config |= {"split": "time", "popular": {"name": "Trending", "half_life": half_lives}}
     return config

@@ -1,10 +1,8 @@
 """A file's bytes, unpacked, and those bytes as UTF-8."""
 
 import bz2
-import codecs
 import gzip
 import io
-import json
 import lzma
 import mmap
 import zipfile
@@ -20,7 +18,6 @@ import numpy as np
 import pyarrow as pa
 
 from fastlrann.runtime.limits import require_memory
-from fastlrann.runtime.threads import slices
 
 type Content = bytes | bytearray | mmap.mmap
 DAMAGE = (
@@ -34,15 +31,7 @@ DAMAGE = (
 )
 MEMORY_PER_BYTE = 4  # the text, and the arrays that are made from it
 
-_WINDOWS_BYTES = "fastlrann.windows-1252"
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "backslashreplace"), error.end
-
-
-codecs.register_error(_WINDOWS_BYTES, _as_windows_text)
+_UTF_16 = ["utf_16", "utf_16_le", "utf_16_be"]
 
 
 def _unzip(path: Path) -> IO[bytes]:
@@ -77,25 +66,40 @@ def content_of(path: Path) -> Content:
         return content
 
 
-def transcoded(content: Content, encoding: str | None) -> Content:
-    """The content in UTF-8. What is already UTF-8 is left for `as_utf8`, a piece at a time."""
-    found = encoding or json.detect_encoding(bytes(content[:4]))
-    if encoding is None and found.startswith("utf-8"):
+def as_utf8(content: Content, encoding: str | None = None) -> Content:
+    """The content in UTF-8, from the stated encoding or from one of ours."""
+    wide = b"\0" in content[:1024]  # in UTF-16, each separator has such a byte
+    if encoding is None and not wide and _is_utf8(content):
         return content
-    text, blocks = bytearray(), (bytes(content[part]) for part in slices(len(content), 2**16))
+    if encoding is None:
+        from charset_normalizer import from_bytes
+
+        choices = _UTF_16 if wide else ["cp1252"]
+        lines = content[: end // 2 * 2] if (end := content.find(b"\n", 4096)) > 0 else content
+        found = from_bytes(bytes(lines), cp_isolation=choices, threshold=10).best()
+        encoding = found.encoding if found and not _is_mixed(content, found.encoding) else "utf-8"
     try:
-        for piece in codecs.iterdecode(blocks, found):
-            text += piece.encode()
+        return str(content, encoding).encode()
     except UnicodeDecodeError as error:
-        line = 1 + text.count(b"\n") + error.object.count(b"\n", 0, error.start)
-        raise ValueError(f"line {line} is not {found} text; name another encoding=") from None
-    return text
+        line = 1 + error.object.count(b"\n", 0, error.start)
+        raise ValueError(
+            f"line {line} is not {encoding} text; mend it, or name another encoding="
+        ) from None
 
 
-def as_utf8(piece: memoryview) -> bytes | memoryview:
-    """Valid UTF-8. Any byte that is not part of a UTF-8 character is read as Windows-1252."""
-    edges = pa.py_buffer(np.array([0, len(piece)], np.int64))
+def _is_utf8(content: Content) -> bool:
+    edges = pa.py_buffer(np.array([0, len(content)], np.int64))
     with suppress(pa.ArrowInvalid):
-        pa.LargeStringArray.from_buffers(1, edges, pa.py_buffer(piece)).validate(full=True)
-        return piece
-    return str(piece, "utf-8", _WINDOWS_BYTES).encode()
+        pa.LargeStringArray.from_buffers(1, edges, pa.py_buffer(content)).validate(full=True)
+        return True
+    return False
+
+
+def _is_mixed(content: Content, encoding: str) -> bool:
+    """Whether much of it is UTF-8 after all, which Windows-1252 would garble in silence."""
+    if encoding != "cp1252":
+        return False
+    octets = np.frombuffer(content, np.uint8)
+    leads = np.flatnonzero(octets >= 0xC2)
+    second, third = (octets.take(leads + n, mode="clip") >> 6 == 2 for n in (1, 2))
+    return 10 * int(np.count_nonzero(second & (third | (octets[leads] < 0xE0)))) > len(leads)

@@ -1,6 +1,6 @@
 """Read a whole file as a frame, for the tables that are not events."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fastlrann.data.cells import as_text, coded_text
-from fastlrann.data.columns import is_figure
+from fastlrann.data.columns import label_columns
 from fastlrann.data.frames import as_pandas
-from fastlrann.data.names import is_id_name, plain, role_of
+from fastlrann.data.names import plain
+from fastlrann.data.profiles import Profile, is_figure
 from fastlrann.data.values import NO_NUMBER, as_values
 from fastlrann.io import formats
-from fastlrann.io.content import DAMAGE, Content, content_of, transcoded
+from fastlrann.io.content import DAMAGE, Content, as_utf8, content_of
 from fastlrann.io.header import HeaderTest
 from fastlrann.io.quotes import cells_that_span_lines
 from fastlrann.io.text_file import TextFile, TextOptions
@@ -40,7 +41,7 @@ def read_frame(path: Path, is_header: HeaderTest) -> tuple[pd.DataFrame, bool]:
     content = content_of(path)
     if content[:4] in formats.WORKBOOK_STARTS:
         return _text_frame(formats.sheet_text(content, None), is_header, ","), True
-    if formats.JSON_START.match(content := transcoded(content, None)):
+    if formats.JSON_START.match(content := as_utf8(content)):
         return as_pandas(formats.json_frame(content)).infer_objects(), False
     return _text_frame(content, is_header, None), True
 
@@ -56,29 +57,46 @@ def _text_frame(content: Content, is_header: HeaderTest, separator: str | None) 
     return frame
 
 
-def read_numbers(path: Path) -> pd.DataFrame:
-    """A table of numbers, with any labels above it and to its left. An empty cell is NaN."""
+def read_numbers(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    """A table of numbers, in which an empty cell is NaN, and notes on its labels and totals."""
     with naming(path, "numbers"):
         frame, as_written = read_frame(path, lambda cells: False)
         separator, names = frame.attrs.get("separator", ","), [str(name) for name in frame.columns]
+        notes, columns = (
+            [],
+            [Profile.of(frame.iloc[:, n].rename(name), n) for n, name in enumerate(names)],
+        )
+        corner = all(map(is_figure, names[1:])) and not is_figure(names[0])
         if as_written and all(map(is_figure, names)):  # there is no header
             frame = pd.DataFrame([names, *frame.to_numpy()], dtype=object)
-        elif isinstance(frame.index, pd.RangeIndex) and _holds_labels(frame, names):
-            labels = frame.iloc[:, 0].rename(names[0] or None)
-            frame = frame.iloc[:, 1:].set_axis(_typed(labels) if as_written else labels)
-        if not as_written:
-            return frame.astype(float)
-        frame = frame.loc[:, (frame.columns != "") | frame.notna().any()]
-        return _numbers(frame, separator).set_axis(_typed(pd.Series(frame.columns)), axis=1)
+        elif labels := columns[:1] if corner else label_columns(columns):
+            places = [label.place for label in labels]
+            notes.append(f"Taking {', '.join(repr(names[n]) for n in places)} for labels")
+            index = frame.iloc[:, places[0]].rename(names[places[0]] or None)
+            if not index.is_unique:
+                index = frame.iloc[:, places].fillna("").astype(str).agg(" / ".join, axis=1)
+            frame = frame.iloc[:, np.setdiff1d(range(len(names)), places)]
+            if index.is_unique and isinstance(frame.index, pd.RangeIndex):
+                frame = frame.set_axis(_typed(index) if as_written else index)
+        if as_written:
+            frame = frame.loc[:, (frame.columns != "") | frame.notna().any()]
+            frame = _numbers(frame, separator).set_axis(_typed(pd.Series(frame.columns)), axis=1)
+        frame = frame.astype(float)
+        for side in ("column", "row"):
+            if totals := _totals(frame):
+                notes.append(f"Leaving out the {side} {', '.join(map(repr, totals))}, as a total")
+            frame = frame.drop(columns=totals).T
+        return frame, notes
 
 
-def _holds_labels(frame: pd.DataFrame, names: list[str]) -> bool:
-    """Whether the first column names the rows."""
-    cells = [str(cell) for cell in frame.iloc[:, 0].dropna()]
-    words = [cell for cell in cells if not is_figure(cell) and not NO_NUMBER.fullmatch(cell)]
-    named = role_of(names[0]) in ("user", "time") or plain(names[0]) in ("sample", "name", "year")
-    over_figures = all(map(is_figure, names[1:]))
-    return named or is_id_name(names[0]) or over_figures or 2 * len(words) > len(cells)
+def _totals(frame: pd.DataFrame) -> list[Hashable]:
+    """The columns that are named as totals are, or else the last one if it adds the others up."""
+    named = [
+        n for n in frame if plain(n) in ("total", "totals", "grandtotal", "sum", "mean", "average")
+    ]
+    rest, last = frame.iloc[:, :-1].sum(axis=1), frame.iloc[:, -1:].sum(axis=1)
+    adds_up = min(frame.shape) > 3 and last.nunique() > 1 and np.allclose(rest, last, 1e-4, 0)
+    return named or list(frame.columns[-1:]) * bool(adds_up)
 
 
 def _typed(labels: pd.Series) -> pd.Index:

@@ -13,8 +13,9 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastlrann.data.columns import SAMPLE_ROWS, ColumnName, is_figure
+from fastlrann.data.columns import ColumnName
 from fastlrann.data.names import plain, role_of, roles_in
+from fastlrann.data.profiles import SAMPLE_ROWS, Profile, is_figure
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # each is likelier than the last to be inside a cell
 
@@ -81,6 +82,11 @@ class Header:
     names: list[Hashable]
     named: bool
     rows: list[Row]
+    above: list[Row]  # what was taken for a title
+
+    @property
+    def profiles(self) -> list[Profile]:
+        return [Profile(name, place, self.sample) for place, name in enumerate(self.names)]
 
     def sample(self, place: int) -> list[str]:
         width = len(self.names)
@@ -117,6 +123,12 @@ def find_header(
         )
     else:
         top = _below_title(rows)
+        first = rows[top][1]
+        # This is how pandas writes a frame that has no names, with its row numbers first.
+        numbered = len(first) > 2 and first == ["", *map(str, range(len(first) - 1))]
+        counter = Profile("", 0, lambda _: [cells[0] for _, cells in rows[top + 1 :]])
+        if header is not False and numbered and counter.counts_rows:
+            return Header(dialect, ["", *range(1, len(first))], False, rows[top + 1 :], [])
         header = _is_header(rows[top:]) if header is None else header
 
     body = rows[top + header :]
@@ -124,11 +136,13 @@ def find_header(
         raise ValueError("the file has a header but no interactions")
     width = _width(body)
     if not header:
-        return Header(dialect, list(range(width)), False, body)
+        return Header(dialect, list(range(width)), False, body, rows[:top])
     names = rows[top][1]
     if not any(any(cells[min(width, len(names)) :]) for _, cells in rows[top:]):
         names = (names + [""] * width)[:width]  # a separator ends the header, or each row
-    return Header(dialect, list(names), True, body)
+    elif len(names) == width - 1 and len({cells[0] for _, cells in body}) == len(body):
+        names = ["", *names]  # R writes no name above its row names
+    return Header(dialect, list(names), True, body, rows[:top])
 
 
 def _width(rows: list[Row]) -> int:
@@ -137,7 +151,8 @@ def _width(rows: list[Row]) -> int:
 
 def names_both_sides(given: Mapping[str, ColumnName], cells: list[str]) -> bool:
     def names(side: str) -> bool:
-        if isinstance(name := given[side], str) and not name.isdecimal():
+        name = given[side] or (given["session"] if side == "user" else None)
+        if isinstance(name, str) and not name.isdecimal():
             return plain(name) in map(plain, cells)
         return side in roles_in([cell for cell in cells if len(cell) < 40 and cell[-1:].isalpha()])
 

@@ -1,11 +1,15 @@
-"""Read `items=`: a frame, or a file with a header and one row for each item."""
+"""Read `items=`: a frame, or a file with one row for each item."""
 
 import os
 from pathlib import Path
 
+import pandas as pd
+
 from fastlrann.data.frames import Frame, as_pandas, is_frame
 from fastlrann.data.ids import Ids
-from fastlrann.data.item_table import ItemTable, names_items
+from fastlrann.data.item_columns import names_items
+from fastlrann.data.item_table import ItemTable
+from fastlrann.data.profiles import Profile
 from fastlrann.io.files import PathLike
 from fastlrann.io.frame_files import naming, read_frame
 
@@ -38,5 +42,26 @@ def _from_file(path: Path, known: Ids) -> ItemTable:
 
     with naming(path, "items"):
         frame, as_written = read_frame(path, is_header)
+        first = [str(name) for name in frame.columns]
+        # With no header, the first line is an item's, and starts with an id.
+        if as_written and not is_header(first) and _is_id(first[0], known):
+            frame = _named_by_content(
+                pd.DataFrame([[cell or None for cell in first], *frame.to_numpy()], dtype=object)
+            )
         frame = frame.loc[:, frame.columns != ""]  # such as the row numbers that pandas writes
         return ItemTable.of(frame, known, as_written=as_written)
+
+
+def _is_id(cell: str, known: Ids) -> bool:
+    return cell.isdecimal() or (known.kind == "text" and known.find(cell)[0] >= 0)
+
+
+def _named_by_content(frame: pd.DataFrame) -> pd.DataFrame:
+    """The first column is the id, the first of words the title, and one with bars holds tags."""
+    names = ["item"]
+    for _, cells in frame.iloc[:, 1:].items():
+        profile = Profile.of(cells)
+        words = profile.filled and not (profile.holds_numbers or profile.looks_like_dates)
+        name = "tags" if any("|" in cell for cell in profile.filled) else "title"
+        names.append(name if words and name not in names else f"column_{len(names)}")
+    return frame.set_axis(names, axis=1)

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from fastlrann.data.cells import Coded, coded_text, matching, text_series
-from fastlrann.data.columns import is_figure
-from fastlrann.data.names import ROLES, is_id_name, plain, roles_in
+from fastlrann.data.names import ROLES, is_id_name, plain, role_of, roles_in
+from fastlrann.data.profiles import is_figure
 from fastlrann.data.tables import Log, Table, TableOptions, read_table
-from fastlrann.io.content import Content, as_utf8
+from fastlrann.io.content import Content
 from fastlrann.io.header import SEPARATORS, Dialect, names_both_sides
 from fastlrann.io.quotes import cells_that_span_lines
 from fastlrann.io.text_file import (
@@ -29,8 +29,8 @@ _ZERO = r"0+([.,]0*)?|(?i:false)"
 
 
 def read_lists(content: Content, options: TableOptions, text_options: TextOptions) -> Log:
-    """Each line holds a user and then their items."""
-    _refuse_options(options, "lists", ROLES)
+    """Each line holds a user and then their items, or a basket, which is a user of its own."""
+    _refuse_options(options, layout := text_options.layout or "lists", ROLES)
     sample = re.sub(rb"(?m)^# .*", b"", sample_of(content)).strip()
     body = sample.partition(b"\n")[2] or sample  # a header may have other separators
     spaced = not text_options.sep and not re.search(rb'[^\d\s,;:|"]', body)
@@ -42,10 +42,14 @@ def read_lists(content: Content, options: TableOptions, text_options: TextOption
     lengths: list[int] = []
     items, header = [], text_options.header
     for piece in pieces_of(content, text_start(content)):
-        text = bytes(as_utf8(memoryview(content)[piece])).translate(spaces)
+        text = bytes(content[piece]).translate(spaces)
         rows = [cells for _, cells in dialect.rows(text) if not re.match("#( |$)", cells[0])]
         if rows and header is not False:
-            rows, header = rows[bool(header or "user" in roles_in(rows[0][:1])) :], False
+            names = [re.sub(r"\d+$", "", cell) for cell in rows[0] if cell]
+            named = "user" in roles_in(names[:1]) if layout == "lists" else all(map(role_of, names))
+            rows, header = rows[bool(header or named) :], False
+        if layout == "baskets":
+            rows = [[str(len(firsts) + n), *cells] for n, cells in enumerate(rows)]
         lists = [list(filter(None, cells[1:])) for cells in rows]
         firsts += [cells[0] for cells in rows]
         lengths += map(len, lists)
@@ -69,7 +73,7 @@ def read_lists(content: Content, options: TableOptions, text_options: TextOption
 
 def read_wide(content: Content, options: TableOptions, text_options: TextOptions) -> Log:
     """Each row is a user and each column an item. An empty cell is no interaction."""
-    _refuse_options(options, "wide", ("item", "value", "time", "event"))
+    _refuse_options(options, "wide", ("item", "value", "time", "event", "session"))
     file = TextFile(
         content, partial(names_both_sides, options.given), replace(text_options, header=False)
     )
@@ -159,5 +163,9 @@ def _user_column(top: list[str] | None, rows: list[list[str]], options: TableOpt
 
 
 def _refuse_options(options: TableOptions, layout: str, roles: tuple[str, ...]) -> None:
-    if stray := [role for role in roles if options.given[role] is not None]:
+    if stray := [
+        role
+        for role in roles
+        if options.given[role] is not None and (role != "session" or options.session)
+    ]:
         raise ValueError(f"{stray[0]}= names a column, which layout={layout!r} does not have")

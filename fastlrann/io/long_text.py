@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastlrann.data.cells import CellNumbering, Coded, Column, clocks_apart
-from fastlrann.data.columns import choose_columns, is_figure
+from fastlrann.data.columns import choose_columns
+from fastlrann.data.profiles import is_figure
 from fastlrann.data.tables import Log, Table, TableOptions, read_table
 from fastlrann.data.times import ISO_TYPES, cast_numbers
 from fastlrann.io.content import Content
@@ -23,7 +24,10 @@ from fastlrann.runtime.errors import BadRowError
 from fastlrann.runtime.threads import Crew, thread_count
 
 _WIDE = "if it has a column for each item, say layout='wide'"
-_LISTS = "if each line lists one user's items, say layout='lists'"
+_LISTS = (
+    "if each line lists one user's items, say layout='lists', and if it is one basket, "
+    "layout='baskets'"
+)
 
 
 class _CellSpansLines(Exception):
@@ -40,10 +44,17 @@ def read_long_text(content: Content, options: TableOptions, text_options: TextOp
     header = file.header
     if re.match(r'\{\s*"', header.rows[-1][1][0]):
         raise ValueError("this looks like JSON Lines, but line 1 is not a JSON object")
+    unstated = (text_options.layout, options.user, options.item) == (None,) * 3
+    if unstated and not header.named and _holds_baskets(header):
+        line, cells = (header.above + header.rows)[0]
+        raise ValueError(
+            f"line {line} reads {cells[:9]}, and such cells come in any column. If the file has "
+            f"one interaction a row, say layout='long'; {_LISTS}"
+        )
     with _suggesting(text_options, _WIDE if header.named else _LISTS):
         given = options.for_columns(header.names)
-        places = choose_columns(header.names, given, header.sample, named=header.named)
-    if not header.named and (text_options.layout, options.user, options.item) == (None,) * 3:
+        places = choose_columns(header.profiles, given, named=header.named)
+    if unstated and not header.named:
         _refuse_other_layouts(header, places, corner_is_data=text_options.header is False)
     reader = _Reader(file, places, options)
     with suppress(_NotPlain, BadRowError):
@@ -62,10 +73,18 @@ def _suggesting(options: TextOptions, layout: str) -> Iterator[None]:
         if (
             options.layout
             or not layout
-            or not any(word in str(error) for word in ("column", "expected"))
+            or not any(word in str(error) for word in ("column", "expected", "a header or"))
         ):
             raise
         raise ValueError(f"{error}. Or, {layout}") from None
+
+
+def _holds_baskets(header: Header) -> bool:
+    """Whether the lines draw their first and their later cells from one stock."""
+    rows = [list(filter(None, cells)) for _, cells in header.above + header.rows]
+    firsts, later = {row[0] for row in rows}, {cell for row in rows for cell in row[2:]}
+    ragged = sum(len(row) != len(rows[0]) for row in rows) > len(rows) / 4
+    return len(firsts & later) > 0.3 * len(firsts) and (ragged or not all(map(is_figure, later)))
 
 
 def _refuse_other_layouts(header: Header, places: dict[str, int], *, corner_is_data: bool) -> None:
@@ -157,7 +176,8 @@ class _Reader:
             self.quotes_checked = True
             columns = self._columns(careful)
         self._refuse_repeated_header(columns)
-        return Table(columns, self.names, self.file.dialect.separator)
+        names, separator = self.file.header.names, self.file.dialect.separator
+        return Table.of(names, self.places, list(columns.values()), separator)
 
     def line_of(self, row: int) -> int:
         ends = np.cumsum(self.row_counts)

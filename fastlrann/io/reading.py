@@ -20,7 +20,7 @@ from fastlrann.data.tables import (
     warn_of_skipped_rows,
 )
 from fastlrann.io import formats
-from fastlrann.io.content import DAMAGE, Content, content_of, transcoded
+from fastlrann.io.content import DAMAGE, Content, as_utf8, content_of
 from fastlrann.io.files import PathLike
 from fastlrann.io.layouts import read_lists, read_wide
 from fastlrann.io.long_text import read_long_text
@@ -30,7 +30,12 @@ from fastlrann.runtime.errors import BadRowError
 
 type IdKind = str | type[int] | type[str] | None
 
-_LAYOUT_READERS = {"long": read_long_text, "wide": read_wide, "lists": read_lists}
+_LAYOUT_READERS = {
+    "long": read_long_text,
+    "wide": read_wide,
+    "lists": read_lists,
+    "baskets": read_lists,
+}
 
 
 class HasHistory(Protocol):
@@ -45,6 +50,7 @@ def read(
     time: ColumnName = None,
     *,
     event: ColumnName = None,
+    session: ColumnName = None,
     event_weights: EventWeights | None = None,
     kind: str | None = None,
     repeats: str | None = None,
@@ -69,8 +75,8 @@ def read(
     ----------
     path : str or Path
         A file, which may be compressed, or a folder of Parquet parts.
-    user, item, value, time, event : column name or position from 0, optional
-        `False` ignores a value, time or event column.
+    user, item, value, time, event, session : column name or position from 0, optional
+        A session is an order, an invoice or a visit. `False` ignores any of the last four.
     event_weights : dict, optional
         What each type of event is worth, such as `{"view": 1, "purchase": 5}`.
     kind : {"rating", "count", "label"}, optional
@@ -82,9 +88,9 @@ def read(
     ids : {"integer", "text"}, or a pair for users and items, optional
         By default a column of text is int64 if each of its ids is a plain whole number. Parquet
         and JSON keep their stored type. `int` and `str` work too.
-    layout : {"long", "wide", "lists"}, optional
-        One event a row, which is the default; a row for each user and a column for each item; or
-        a line for each user that lists their items.
+    layout : {"long", "wide", "lists", "baskets"}, optional
+        One event a row, which is the default; a row for each user and a column for each item; a
+        line for each user that lists their items; or one basket on each line.
     sheet : name or position from 0, optional
         The sheet of a workbook that has several.
     encoding : str, optional
@@ -108,7 +114,7 @@ def read(
     options = TableOptions(
         user=user, item=item, value=value, time=time, event=event, event_weights=event_weights,
         kind=kind, repeats=repeats, unrated=unrated, id_kinds=_id_kinds(ids), decimal=decimal,
-        dayfirst=dayfirst, like=like.seen.meaning if like else None,
+        dayfirst=dayfirst, session=session, like=like.seen.meaning if like else None,
     )  # fmt: skip
     text_options = TextOptions(layout=layout, sep=sep, header=header, quotes=quotes)
     try:
@@ -143,7 +149,9 @@ def _read_log(
     parts = formats.parquet_parts(path)
     content = b"" if parts else content_of(path)
     if content[:4] in formats.WORKBOOK_STARTS:
-        return _read_own_csv(formats.sheet_text(content, sheet), options, text_options)
+        return _read_own_csv(
+            formats.sheet_text(content, sheet, options.decimal), options, text_options
+        )
     if sheet is not None:
         raise ValueError("sheet= is for workbooks, and this is none")
     long = text_options.layout in (None, "long")
@@ -152,7 +160,7 @@ def _read_log(
         if long:
             return read_table(files.table(options), options)
         return _read_wide_frame(files.frame(), options, text_options)
-    content = transcoded(content, encoding)
+    content = as_utf8(content, encoding)
     if formats.MATRIX_MARKET_START.match(content):
         return read_matrix(formats.matrix_market(content), options)
     if formats.JSON_START.match(content):
@@ -165,7 +173,7 @@ def _read_log(
 
 def _read_wide_frame(frame: pd.DataFrame, options: TableOptions, text_options: TextOptions) -> Log:
     if text_options.layout != "wide":
-        raise ValueError("layout='lists' is for text files and workbooks")
+        raise ValueError(f"layout={text_options.layout!r} is for text files and workbooks")
     text = frame.to_csv(
         index=frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex)
     )

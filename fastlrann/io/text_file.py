@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from fastlrann.io.content import Content, as_utf8
+from fastlrann.io.content import Content
 from fastlrann.io.header import SEPARATORS, Dialect, HeaderTest, find_header
 from fastlrann.runtime.checks import flag, one_of
 
-LAYOUTS = ("long", "wide", "lists")
+LAYOUTS = ("long", "wide", "lists", "baskets")
 LINE_END = re.compile(rb"\r\n?|\n")
 _PIECE_BYTES = 2**19, 2**22  # Arrow is faster on large pieces, and a small file needs several
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 20
@@ -48,7 +48,7 @@ def sample_of(content: Content) -> bytes:
     sample = memoryview(content)[text_start(content) : end and end.end()]
     if b"\0" in bytes(sample[:_SAMPLE_BYTES]):
         raise ValueError("the file holds NUL bytes, so it is neither text nor a format of ours")
-    return bytes(as_utf8(sample))
+    return bytes(sample)
 
 
 def pieces_of(content: Content, start: int, whole: Sequence[slice] = ()) -> list[slice]:
@@ -83,7 +83,7 @@ class TextFile:
         self.start = max([text_start(content), *(end.end() for end in above)])
 
     def text(self, piece: slice) -> bytes | memoryview:
-        return as_utf8(memoryview(self.content)[piece])
+        return memoryview(self.content)[piece]
 
     def parse(self, piece: slice, places: Sequence[int], *, clean: bool) -> list[pa.StringArray]:
         """A piece's columns at these positions. With `clean`, rows of blank cells are left out."""

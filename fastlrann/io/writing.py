@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pandas as pd
 
 from fastlrann.io.files import PathLike, atomic_write
@@ -37,7 +38,7 @@ def write_csv(frame: pd.DataFrame, file: IO[bytes] | IO[str], separator: str = "
 
 
 def _write_json(frame: pd.DataFrame, file: IO[bytes], *, lines: bool) -> None:
-    text = frame.to_json(orient="records", lines=lines, double_precision=15)
+    text = frame.to_json(orient="records", lines=lines, double_precision=15, date_format="iso")
     file.write(text.encode())
 
 
@@ -58,11 +59,19 @@ def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
         n for n in frame.select_dtypes("integer") if frame[n].astype(float).abs().max() >= 1e15
     ]
     frame = frame.astype(dict.fromkeys(long_ids, str))
-    with Workbook(file, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet()
+    with Workbook(file, {"constant_memory": True, "remove_timezone": True}) as book:
+        sheet, dates = book.add_worksheet(), book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         for row, cells in enumerate([frame.columns, *frame.itertuples(index=False)]):
             for column, cell in enumerate(cells):
-                if isinstance(cell, str):
+                if (
+                    isinstance(cell, pd.Timestamp) and cell.year < 1900
+                ):  # before a sheet's first day
+                    cell = cell.isoformat()
+                elif isinstance(cell, np.ndarray):
+                    cell = "|".join(map(str, cell))
+                if isinstance(cell, pd.Timestamp):
+                    sheet.write_datetime(row, column, cell.to_pydatetime(warn=False), dates)
+                elif isinstance(cell, str):
                     if len(cell) > _CELL_CHARACTERS:
                         raise ValueError(f"{cell[:30]!r}... is too long for a sheet; write .csv")
                     sheet.write_string(row, column, cell)

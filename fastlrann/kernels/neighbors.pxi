@@ -221,18 +221,20 @@ def regress(const int32_t[:, ::1] neighbors, const float[:, ::1] triangles, floa
 
 
 def sum_rows(const int32_t[::1] users, const int64_t[::1] starts, const int32_t[::1] chosen,
-             const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] values,
-             const float[::1] bias):
+             const float[::1] weights, const int64_t[::1] row_starts, const int32_t[::1] columns,
+             const float[::1] values, const float[::1] bias):
     """Return, for each user, `bias` plus the rows of a sparse matrix that the user has chosen."""
     sums = np.empty((users.shape[0], bias.shape[0]), np.float32)
     cdef float[:, ::1] out = sums
     cdef Py_ssize_t n, link, at, last
     cdef float* scores
+    cdef float weight
     with nogil:
         for n in range(users.shape[0]):
             scores, last = &out[n, 0], starts[users[n] + 1] - 1
             memcpy(scores, &bias[0], bias.shape[0] * sizeof(float))
             for link in range(starts[users[n]], last + 1):
+                weight = 1 if weights is None else weights[link]
                 for at in range(row_starts[chosen[link]], row_starts[chosen[link] + 1]):
-                    scores[columns[at]] += values[at]
+                    scores[columns[at]] += weight * values[at]
     return sums

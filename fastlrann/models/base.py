@@ -302,8 +302,9 @@ class Model(ABC):
         """List the `k` items that are most like each of these, or like every item.
 
         Models with factors go by their cosine, which counts for less where a neighbour has few
-        training pairs. The others go by the users that two items share. An item with no training
-        pair has no neighbours, and is nobody's, unless a blend knows it from the item table.
+        training pairs. The others go by the users that two items share, and a blend by the item
+        table too. An item with no training pair has no neighbours, and is nobody's, unless a blend
+        knows it from the item table.
 
         Parameters
         ----------
@@ -441,16 +442,17 @@ class Model(ABC):
         liked = self.seen.positives
         scales = (1 / np.sqrt(self.seen.popularity + _FEW_USERS)).astype(np.float32)
         shares = liked.with_values(scales[liked.items])
-        chosen, likeness = liked.transposed(), self.likeness_without_users()
-        if likeness:  # each item also chooses its own row of these
-            own = Pairs.singles(
-                np.arange(len(scales)) + liked.shape[0], liked.shape[0] + len(scales)
-            )
-            chosen, shares = own.union(chosen.enlarged(own.shape)), shares.stacked(likeness)
+        chosen = liked.transposed()
+        # A shared description counts as a shared user or two, and so fades as the real ones come.
+        if rows := self.descriptions():
+            width = liked.shape[0] + rows.width
+            after_users = Pairs(rows.starts, rows.items + liked.shape[0], rows.values, width)
+            chosen = after_users.union(chosen.enlarged(after_users.shape))
+            shares = shares.stacked(rows.transposed())
         return SumScorer(chosen, shares, np.zeros(len(scales)), scales)
 
-    def likeness_without_users(self) -> Pairs | None:
-        """For items that no user has, how much each other item is like them."""
+    def descriptions(self) -> Pairs | None:
+        """A row of length 1 for each item, if the model can tell which are alike without users."""
         return None
 
     @cached_property

@@ -68,7 +68,7 @@ class Neighbors(Model):
         return self.basket_scorer(self.seen.positives)
 
     def basket_scorer(self, baskets: Pairs) -> Scorer:
-        return SumScorer(baskets, self._weights, self._bias)
+        return SumScorer(baskets.with_values(None), self._weights, self._bias)
 
     def contributions(self, user: int, item: int) -> np.ndarray:
         return links_to(item, self.seen.positives.row(user), self._weights)

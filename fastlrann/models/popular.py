@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fastlrann.data.batches import Change
+from fastlrann.data.clock import usual_span
 from fastlrann.data.decay import check_sums, faded, pair_sums, sums_after
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.pairs import Pairs
@@ -45,7 +46,7 @@ class PopularSettings(Settings):
     def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
         if (times := telling_times(data)) is None:
             return []
-        span = float(np.ptp(times))
+        span = usual_span(times)
         return crossed(half_life=multiples(span, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1))
 
 

@@ -40,7 +40,9 @@ def item_sets(
         return Pairs.pattern(rows[cols >= 0], cols[cols >= 0], (len(asked), len(seen.items)))
     if isinstance(given, Interactions) or is_frame(given) or _is_matrix(given):
         if is_frame(given):  # a rank or a score beside the ids plays no part
-            given = Interactions.from_frame(given, value=False, time=False, event=False)
+            given = Interactions.from_frame(
+                given, value=False, time=False, event=False, session=False
+            )
         table = given if isinstance(given, Interactions) else matched(given, seen)
         events = table.merged.take(table.values != 0) if sparse.issparse(given) else table.events
         users, rows = table.users, events.users

@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from fastlrann.data.item_table import ItemTable, tags_of
+from fastlrann.data.item_columns import tags_of
+from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.runtime.checks import positive, whole
@@ -75,7 +76,7 @@ class RuleBook:
                     f"max_per names the column {name!r}, but the model has no item table; "
                     "give one to the fit, or to fold_in, with items="
                 )
-            tags = tags_of(self.table.cells_of(name, self.seen.items.values))
+            tags = tags_of(name, self.table.cells_of(name, self.seen.items.values))
             numbers, distinct = pd.factorize(tags)
             items.append(tags.index.to_numpy(np.int32))
             groups.append(numbers.astype(np.int32) + sum(map(len, most)))

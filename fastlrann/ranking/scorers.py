@@ -217,7 +217,9 @@ class SumScorer(SparseScorer):
     def whole_rows(self, users: np.ndarray) -> np.ndarray:
         chosen, rows = self._chosen, self._rows
         matrix = rows.starts, rows.items, rows.filled_values()
-        scores = kernels.sum_rows(users, chosen.starts, chosen.items, *matrix, self._bias)
+        scores = kernels.sum_rows(
+            users, chosen.starts, chosen.items, chosen.values, *matrix, self._bias
+        )
         return scores if self._scales is None else scores * self._scales[users, None]
 
 

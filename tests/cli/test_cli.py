@@ -227,3 +227,25 @@ def test_a_threshold_from_python_or_the_shell_holds_in_both(run, tmp_path):
     run("fold-in python day.csv --out python")
     for model in (fl.load("python"), fl.load("shell").fold_in(fl.read("day.csv"))):
         assert model.seen.positives.counts()[-1] == 0
+
+
+def test_nmf_fits_neither_labels_nor_totals(run):
+    table = pd.DataFrame({"lead": [1, 2, 4, 3.5], "zinc": [2, 4, 8, 7.0]}, list("abcd"))
+    table["Sum"] = table.sum(axis=1)
+    table.loc["Total"] = table.sum()
+    table.insert(0, "year", [2020, 2021, 2022, 2023, None])
+    table.insert(0, "bank", ["left", "right", "left", "left", None])
+    table.to_csv("table.csv", index_label="sample")
+    said = "".join(run("nmf table.csv -p 1 --out parts"))
+    assert all(f"'{name}'" in said for name in ("year", "bank", "Sum", "Total"))
+    model = fl.load("parts/nmf.model")
+    assert model.item_ids.tolist() == ["lead", "zinc"] and len(model.user_ids) == 4
+
+
+def test_dates_of_the_item_table_are_written_as_dates(run, ratings):
+    table = pd.DataFrame({"item": ratings.item_ids, "released": pd.Timestamp("2023-07-09")})
+    fl.fit_popular(ratings, items=table).save("dated.model")
+    for suffix in ("xlsx", "json"):
+        run(f"recommend dated.model -k 1 --columns released --out top.{suffix}")
+    assert pd.read_excel("top.xlsx")["released"][0] == pd.Timestamp("2023-07-09")
+    assert pd.read_json("top.json", convert_dates=False)["released"][0].startswith("2023-07-09")

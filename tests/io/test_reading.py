@@ -258,9 +258,10 @@ def test_rows_without_an_id_are_left_out_and_reported_once(load, blank):
         load(content + "4,10,x\n")
 
 
-def test_a_stray_byte_changes_no_other_row(read):
+def test_a_file_in_two_encodings_is_refused_at_the_first_stray_byte(read):
     content = "user,item,note\n1,café,ok\n2,東京,".encode() + b"\xe9\n3,caf\xe9s,ok\n"
-    assert [row[1] for row in read(content)] == ["café", "東京", "cafés"]
+    with pytest.raises(ValueError, match="line 3 is not utf-8"):
+        read(content)
     assert read("user,item\n1,東京\n".encode("shift_jis"), encoding="shift_jis")[0][1] == "東京"
     with pytest.raises(ValueError, match="line 3 is not utf-8"):
         read(content, encoding="utf-8")

@@ -109,9 +109,9 @@ class Blend(Model):
     def predicts_from(self) -> float | None:
         return self._scene.clock.now if self._scene.clock else None
 
-    def likeness_without_users(self) -> Pairs | None:
-        found = (signal.likeness(self._scene) for signal in self._scene.signals.values())
-        return next((likeness for likeness in found if likeness is not None), None)
+    def descriptions(self) -> Pairs | None:
+        found = (signal.descriptions(self._scene) for signal in self._scene.signals.values())
+        return next((rows for rows in found if rows is not None), None)
 
     @cached_property
     def stranger_scorer(self) -> Scorer:

@@ -97,6 +97,6 @@ class Signal(ABC):
         """Counts to rank by for someone of whom nothing is known, if it has better ones."""
         return None
 
-    def likeness(self, scene: Scene) -> Pairs | None:
-        """How much each item is like the others, if it can tell without their users."""
+    def descriptions(self, scene: Scene) -> Pairs | None:
+        """A row of length 1 for each item, if it can tell which are alike without their users."""
         return None

@@ -63,8 +63,9 @@ class Content(Signal):
         users = scene.signal(Als).user_factors
         return [Dot(names[0], users, self.factors, cold_weight=cold_factors), links]
 
-    def likeness(self, scene: Scene) -> Pairs:
-        return self.links.where(scene.seen.popularity[self.links.items] == 0).transposed()
+    def descriptions(self, scene: Scene) -> Pairs | None:
+        features = item_features(scene.table, scene.seen.items.values)
+        return None if features is None else Pairs.from_csr(features.tokens)
 
 
 def _links(tokens: sparse.csr_array, popularity: np.ndarray, threads: int) -> Pairs:

@@ -9,10 +9,13 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from fastlrann.data.item_table import ItemTable, tags_of
+from fastlrann.data.item_columns import tags_of
+from fastlrann.data.item_table import ItemTable
 from fastlrann.runtime.blas import serial_blas
 
-_WORD = re.compile(r"\w\w+")
+# Chinese, Japanese and Thai put no spaces between words, so each two adjacent characters are one.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W{_UNSPACED}]{{2,}})")
 _NUMBER_BINS = (3, 10, 30)
 _VECTOR_WIDTH, _CODES = 64, 24
 
@@ -36,7 +39,7 @@ def item_features(table: ItemTable | None, item_ids: np.ndarray) -> Features | N
             vectors.append(_vectors(name, cells))
             found = _counts(list(_codes(vectors[-1])), count)
         else:
-            found = _counts(list(_tokens(cells)), count)
+            found = _counts(list(_tokens(name, cells)), count)
         if found.shape[1]:
             # A column that tells few items apart counts for less.
             blocks.append(_tf_idf(found) * min(1, np.log1p(found.shape[1]) / 5))
@@ -69,12 +72,14 @@ def _counts(tokens: list[pd.Series], items: int) -> sparse.csr_array:
     return sparse.hstack(blocks, "csr")
 
 
-def _tokens(cells: pa.ChunkedArray) -> Iterator[pd.Series]:
+def _tokens(name: str, cells: pa.ChunkedArray) -> Iterator[pd.Series]:
     """A cell's tags or value; the words of a text; and the ranges that a number lies in."""
-    tags = tags_of(cells)
+    tags = tags_of(name, cells)
     yield tags
     if cells.type == pa.large_string() and tags.index.is_unique:
-        words = tags.astype(object).map(lambda text: _WORD.findall(text.casefold()))
+        words = tags.astype(object).map(
+            lambda text: [a or b for a, b in _WORD.findall(text.casefold())]
+        )
         if len(words) and words.map(len).mean() > 1.2:
             yield words.explode().dropna()
     elif tags.index.is_unique and tags.dtype.kind in "iufM" and tags.nunique() > _NUMBER_BINS[0]:
