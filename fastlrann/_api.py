@@ -25,6 +25,7 @@ from fastlrann.models.nmf.constraints import AtLeast, ascending, descending
 from fastlrann.models.nmf.fit import fit_nmf
 from fastlrann.models.nmf.nmf import NMF
 from fastlrann.models.popular import Popular, fit_popular
+from fastlrann.models.sequence.fit import SequenceModel, fit_sequence
 from fastlrann.ranking.lists import Recommendations
 from fastlrann.runtime.errors import DivergenceError, SkippedRowsWarning, UnknownIdError
 from fastlrann.selection.tune import tune
@@ -43,6 +44,7 @@ __all__ = [
     "Popular",
     "Recommendations",
     "Report",
+    "SequenceModel",
     "SkippedRowsWarning",
     "UnknownIdError",
     "ascending",
@@ -59,6 +61,7 @@ __all__ = [
     "fit_neighbors",
     "fit_nmf",
     "fit_popular",
+    "fit_sequence",
     "load",
     "read",
     "show_config",

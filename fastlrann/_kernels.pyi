@@ -117,6 +117,7 @@ class Ranker:
         extra: ndarray | None,
     ) -> None: ...
     def take(self, scores: ndarray, starts: ndarray) -> None: ...
+    def offer(self, entries: ndarray) -> bool: ...
     def finish(self) -> None: ...
 
 class Cooccurrences:
@@ -159,6 +160,16 @@ class Links:
         weights: ndarray,
         tilts: ndarray,
         knee: float,
+    ) -> None: ...
+    def write_terms(
+        self,
+        starts: ndarray,
+        chosen: ndarray,
+        strengths: ndarray | None,
+        asked_starts: ndarray,
+        asked: ndarray,
+        scratch: ndarray,
+        out: ndarray,
     ) -> None: ...
     def add_scores(
         self,
@@ -258,3 +269,47 @@ def fade(
     totals: ndarray | None,
     faded: ndarray | None,
 ) -> None: ...
+
+SOFTMAX_BLOCK: int
+
+def distinct_steps(
+    starts: ndarray, items: ndarray, decays: ndarray
+) -> tuple[ndarray, ndarray, ndarray, ndarray]: ...
+def nearby_items(
+    starts: ndarray,
+    items: ndarray,
+    owners: ndarray,
+    weights: ndarray,
+    place_starts: ndarray,
+    places: ndarray,
+    ahead: ndarray,
+    behind: ndarray,
+    scales: ndarray,
+    best: ndarray,
+) -> None: ...
+def normalise_rows(rows: ndarray) -> ndarray: ...
+def normalise_slopes(slopes: ndarray, units: ndarray, scales: ndarray) -> None: ...
+def decayed_sums(
+    rows: ndarray, starts: ndarray, wanted: ndarray, decays: ndarray, scales: ndarray, out: ndarray
+) -> None: ...
+def spread_sums(
+    rows: ndarray,
+    starts: ndarray,
+    wanted: ndarray,
+    decays: ndarray,
+    scales: ndarray,
+    slopes: ndarray,
+) -> None: ...
+def add_gated(states: ndarray, sums: ndarray, gates: ndarray) -> None: ...
+def gated_slopes(
+    by_state: ndarray, sums: ndarray, gates: ndarray, by_sums: ndarray, by_gates: ndarray
+) -> None: ...
+def softmax_slopes(
+    scores: ndarray,
+    offsets: ndarray,
+    negatives: ndarray,
+    own: ndarray,
+    targets: ndarray,
+    weight: float,
+    totals: ndarray,
+) -> float: ...

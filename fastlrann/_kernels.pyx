@@ -2,7 +2,8 @@
 
 cimport cython
 from cython cimport floating
-from libc.math cimport INFINITY, NAN, copysignf, exp, fabs, fabsf, log2, nextafter, pow, sqrt, sqrtf
+from libc.math cimport INFINITY, NAN, copysignf, exp, fabs, fabsf, log, log2, nextafter, pow
+from libc.math cimport sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
@@ -33,6 +34,8 @@ include "kernels/rules.pxi"
 include "kernels/networks.pxi"
 include "kernels/neighbors.pxi"
 include "kernels/links.pxi"
+include "kernels/trails.pxi"
+include "kernels/sequences.pxi"
 include "kernels/als.pxi"
 include "kernels/baskets.pxi"
 include "kernels/active_set.pxi"

@@ -16,7 +16,7 @@ from fastlrann.data.liking import Scale, as_labels, liked, scale_for_later
 from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.records import Records
-from fastlrann.data.seen import Seen, examples, refused
+from fastlrann.data.seen import Seen, choices, examples, refused
 from fastlrann.runtime.dispatch import kernels
 
 type Reader = Callable[[InteractionsLike, Meaning | None], Interactions]
@@ -128,6 +128,9 @@ def with_batch(seen: Seen, data: Interactions, unlearnt: np.ndarray) -> Change:
     young = np.pad(young, (0, len(data.items) - len(young)), constant_values=True)
     recall = partial(replace, records)
     after = Seen(data.users, data.items, trained, dropped, meaning, seen.form, scale, young, recall)
+    if seen.trails is not None:
+        trails = seen.trails.with_events(choices(events, meaning), len(data.users))
+        after = replace(after, trails=trails.latest())
     if meaning.basis == "rows" and meaning.liked is None and records.times is None:
         after = replace(after, recall=None)
     else:

@@ -19,6 +19,12 @@ def starts_of(counts: np.ndarray) -> np.ndarray:
     return starts
 
 
+def spans(firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each stretch of these lengths starts among them all, and the places that they cover."""
+    starts = starts_of(counts)
+    return starts, np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
+
+
 def pair_keys(users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """One integer for each pair, which sorts by user and then by item."""
     keys = users.astype(np.int64)
@@ -134,9 +140,7 @@ class Pairs:
     def take(self, rows: np.ndarray) -> Pairs:
         """These rows, in this order; row -1 is empty."""
         counts = np.where(rows < 0, 0, self.starts[rows + 1] - self.starts[rows])
-        starts = starts_of(counts)
-        shifts = np.repeat(self.starts[rows] - starts[:-1], counts)
-        places = np.arange(starts[-1]) + shifts
+        starts, places = spans(self.starts[rows], counts)
         values = None if self.values is None else self.values[places]
         return Pairs(starts, self.items[places], values, self.width)
 

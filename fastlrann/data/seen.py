@@ -8,12 +8,14 @@ from typing import Literal, Self
 import numpy as np
 
 from fastlrann.data.clock import latest
+from fastlrann.data.events import Events
 from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions
 from fastlrann.data.liking import Scale, as_labels
 from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.records import Records
+from fastlrann.data.trails import Trails
 
 type ExcludeSeen = bool | Literal["positives"]
 
@@ -41,6 +43,13 @@ def examples(form: str, values: np.ndarray) -> tuple[np.ndarray | None, np.ndarr
     return None, np.where(values == 0, -1, values)
 
 
+def choices(events: Events, meaning: Meaning) -> Events:
+    """The events that can make a positive, which a return cannot."""
+    if meaning.kind == "rating" or events.values.min(initial=1) > 0:
+        return events
+    return events.take(events.values > 0)
+
+
 def refused(values: np.ndarray, counts: Callable[[], np.ndarray], meaning: Meaning) -> np.ndarray:
     """A mask of the pairs that were disliked, or bought and then all returned."""
     if meaning.kind != "count" or not (none_left := values == 0).any():
@@ -64,6 +73,7 @@ class Seen:
     scale: Scale | None = None
     newcomers: np.ndarray | None = None  # marks the items that were folded in, and go on learning
     recall: Callable[[], Records] | None = None
+    trails: Trails | None = None  # each user's latest events, for a model that goes by their order
 
     @classmethod
     def of(cls, data: Interactions, form: str = "positives", threads: int = 1) -> Self:
@@ -88,10 +98,28 @@ class Seen:
             recall = partial(_records_of, source, trained, dropped)
         return cls(data.users, data.items, trained, dropped, meaning, form, scale, None, recall)
 
+    def with_trails(self, events: Events) -> Seen:
+        """The history with the order of the events that it was made from."""
+        own = choices(events, self.meaning)
+        trails = Trails.of(own.users, own.items, own.times, len(self.users))
+        return replace(self, trails=trails.latest())
+
+    def positives_in(self, events: Events) -> Events:
+        """Those of these events that make up the positives."""
+        own = choices(events, self.meaning)
+        kept = self.positives.holds(own.users, own.items)
+        return own if kept.all() else own.take(kept)
+
+    def latest_positives(self, rows: np.ndarray) -> Trails:
+        """These users' trails, without the pairs that are no positives."""
+        assert self.trails is not None
+        own = self.trails.take(rows)
+        return own.where(self.positives.holds(rows.repeat(own.counts()), own.items))
+
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle it without the caches, and without the data that the records come from."""
-        own = (getattr(self, each.name) for each in fields(self)[:-1])
-        return Seen, (*own, self.recall and partial(replace, self.records))
+        own = (getattr(self, each.name) for each in fields(self)[:-2])
+        return Seen, (*own, self.recall and partial(replace, self.records), self.trails)
 
     @cached_property
     def records(self) -> Records:

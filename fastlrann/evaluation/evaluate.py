@@ -7,6 +7,7 @@ from fastlrann.data.frames import Frame
 from fastlrann.data.interactions import InteractionsLike, as_interactions
 from fastlrann.data.seen import ExcludeSeen, Seen
 from fastlrann.evaluation.held_out import HeldOut
+from fastlrann.evaluation.next_events import TASKS, measure_next
 from fastlrann.evaluation.outside import (
     ScoreFunction,
     checked_source,
@@ -18,7 +19,7 @@ from fastlrann.ranking.lists import Recommendations
 from fastlrann.ranking.protocols import Recommender
 from fastlrann.ranking.rules import MaxPer
 from fastlrann.ranking.scan import rank_under
-from fastlrann.runtime.checks import whole
+from fastlrann.runtime.checks import one_of, whole
 from fastlrann.runtime.threads import thread_count
 
 
@@ -27,6 +28,7 @@ def evaluate(
     test: InteractionsLike,
     k: int = 10,
     *,
+    task: str = "lists",
     metrics: str | Sequence[str] | None = None,
     exclude_seen: ExcludeSeen | None = None,
     candidates: ItemSets | None = None,
@@ -46,6 +48,9 @@ def evaluate(
         Matched with the model by id. Its positives are those that the model's own rule takes.
     k : int
         The length of each list.
+    task : {"lists", "next"}
+        "next" asks a model for each test event in turn, given the user's events before it. It
+        averages over the events, and its default metrics are hit, mrr and ndcg.
     metrics : names, optional
         By default precision, recall, hit, ndcg, map, mrr, coverage and novelty, all at `k`. On
         request auc, mean_rr and rmse. docs/metrics.md defines each.
@@ -68,11 +73,14 @@ def evaluate(
     True
     """
     k, threads = whole("k", k), thread_count(threads)
+    one_of("task", task, TASKS)
     if isinstance(model, Recommender):
         if seen is not None:
             raise TypeError("seen= is for lists and functions; a model knows its training data")
         rules, test = model.rule_book.rules(max_per, novelty), matched(test, model.seen, model.read)
         exclude_seen = model.excludes_seen if exclude_seen is None else exclude_seen
+        if task == "next":
+            return measure_next(model, test, k, metrics, exclude_seen, candidates, rules, threads)
         held_out = HeldOut(model.seen, test, metrics, exclude_seen, candidates)
         held_out.warn(model.predicts_from)
         if rules is None:
@@ -81,6 +89,8 @@ def evaluate(
         return held_out.measure_lists(best["item"], k)
 
     source = checked_source(model)
+    if task == "next":
+        raise TypeError("task='next' needs a fitted model, which can be told of each event")
     if seen is None:
         raise TypeError("lists and functions need the data that they were made from; pass seen=")
     if max_per or novelty:

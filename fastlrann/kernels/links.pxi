@@ -10,10 +10,13 @@ cdef struct LinkWeights:
     float knee  # the root is straight for totals below its square
 
 
+cdef inline float bent_root(float total, float knee) noexcept nogil:
+    return copysignf(sqrtf(fabsf(total) + knee * knee) - knee, total)
+
+
 cdef inline float cell_score(Cell cell, LinkWeights w, float tilt) noexcept nogil:
     """Both terms are roots, since each further link tells less than the one before."""
-    cdef float root = copysignf(sqrtf(fabsf(cell.total) + w.knee * w.knee) - w.knee, cell.total)
-    return ((w.total + w.total_by_item * tilt) * root
+    return ((w.total + w.total_by_item * tilt) * bent_root(cell.total, w.knee)
             + (w.strongest + w.strongest_by_item * tilt) * sqrtf(cell.squares))
 
 
@@ -55,14 +58,35 @@ cdef class Links:
                                               self.knee),
                                   <Cell*>&scratch[0, 0], &out[n, 0])
 
-    cdef void add_user(self, const int32_t* chosen, const float* strengths, Py_ssize_t count,
-                       LinkWeights weights, Cell* cells, float* scores) noexcept nogil:
-        cdef Py_ssize_t n, at, item, links = 0, items = self.tilts.shape[0]
+    def write_terms(self, const int64_t[::1] starts, const int32_t[::1] chosen,
+                    const float[::1] strengths, const int64_t[::1] asked_starts,
+                    const int32_t[::1] asked, float[:, ::1] scratch, float[:, ::1] out):
+        """Write the two terms, unweighted, of each user's `asked` items into the rows of `out`."""
+        cdef Py_ssize_t n, at, link, first, end
+        cdef Cell* cells = <Cell*>&scratch[0, 0]
+        cdef const float* own = NULL
+        with nogil:
+            for n in range(asked_starts.shape[0] - 1):
+                first, end = starts[n], starts[n + 1] * (asked_starts[n] < asked_starts[n + 1])
+                if first < end:
+                    if strengths is not None:
+                        own = &strengths[first]
+                    self.follow(&chosen[first], own, end - first, cells)
+                for at in range(asked_starts[n], asked_starts[n + 1]):
+                    out[0, at] = bent_root(cells[asked[at]].total, self.knee)
+                    out[1, at] = sqrtf(cells[asked[at]].squares)
+                for at in range(first, end):
+                    for link in range(self.starts[chosen[at]], self.starts[chosen[at] + 1]):
+                        cells[self.targets[link]] = Cell(0, 0)
+
+    cdef Py_ssize_t follow(self, const int32_t* chosen, const float* strengths, Py_ssize_t count,
+                           Cell* cells) noexcept nogil:
+        """Add the chosen items' links to the cells, and return how many they are."""
+        cdef Py_ssize_t n, at, item, links = 0
         cdef const int64_t* starts = &self.starts[0]
-        cdef const float* tilts = &self.tilts[0]
         cdef float value, strength
         if not self.targets.shape[0]:
-            return
+            return 0
         cdef const int32_t* targets = &self.targets[0]
         cdef const float* values = &self.values[0]
         for n in range(count):
@@ -74,6 +98,17 @@ cdef class Links:
                 value, item = strength * values[at], targets[at]
                 cells[item].total += value
                 cells[item].squares += value * (value + fabsf(value))
+        return links
+
+    cdef void add_user(self, const int32_t* chosen, const float* strengths, Py_ssize_t count,
+                       LinkWeights weights, Cell* cells, float* scores) noexcept nogil:
+        cdef Py_ssize_t n, at, item, items = self.tilts.shape[0]
+        cdef Py_ssize_t links = self.follow(chosen, strengths, count, cells)
+        if not links:
+            return
+        cdef const int64_t* starts = &self.starts[0]
+        cdef const int32_t* targets = &self.targets[0]
+        cdef const float* tilts = &self.tilts[0]
         if 8 * links > items:
             for item in range(items):
                 scores[item] += cell_score(cells[item], weights, tilts[item])

@@ -116,6 +116,31 @@ cdef class Ranker:
                     self.take_tile(row, tile, slabs_above(tile, size, self.heaps[row, 0].score), size,
                                    first)
 
+    def offer(self, const Entry[:, ::1] entries):
+        """Rank these entries alone and return True, unless some list would not be full."""
+        cdef Py_ssize_t row, n, low, high, middle, k = self.heaps.shape[1]
+        cdef Entry entry
+        cdef bint full = True
+        for row in range(entries.shape[0]):
+            for n in range(entries.shape[1]):
+                entry, low, high = entries[row, n], self.cursors[row, 0], self.cursors[row, 1]
+                if entry.item < 0 or not worse(self.heaps[row, 0], entry):
+                    continue
+                while low < high:
+                    middle = (low + high) // 2
+                    if self.hidden[middle] < entry.item:
+                        low = middle + 1
+                    else:
+                        high = middle
+                if low == self.cursors[row, 1] or self.hidden[low] != entry.item:
+                    replace_worst(&self.heaps[row, 0], k, entry)
+            full &= self.heaps[row, 0].item >= 0
+        if not full:
+            for row in range(entries.shape[0]):
+                for n in range(k):
+                    self.heaps[row, n] = Entry(-INFINITY, -1)
+        return full
+
     def finish(self):
         """Sort each row's entries, best first; the item is -1 where there were too few."""
         cdef Py_ssize_t row, size

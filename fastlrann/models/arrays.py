@@ -38,19 +38,29 @@ def pair_arrays(name: str, pairs: Pairs) -> Arrays:
     return {f"{name}.starts": pairs.starts, f"{name}.items": pairs.items, **values}
 
 
-def stored_pairs(members: Arrays, name: str, shape: tuple[int, int]) -> Pairs:
-    users, width = shape
+def stored_rows(
+    members: Arrays, name: str, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and the items of compressed rows, checked."""
     starts, items = members[f"{name}.starts"], members[f"{name}.items"]
-    values = members.get(f"{name}.values")
-    pairs = Pairs(starts, items, values, width)
     if not (
         (starts.dtype, starts.shape, items.dtype, items.ndim)
-        == (np.int64, (users + 1,), np.int32, 1)
+        == (np.int64, (shape[0] + 1,), np.int32, 1)
         and (starts[0], starts[-1]) == (0, len(items))
         and np.all(starts[1:] >= starts[:-1])
-        and 0 <= items.min(initial=0) <= items.max(initial=0) < width
-        and np.isin(np.flatnonzero(items[1:] <= items[:-1]) + 1, starts).all()  # each row rises
+        and 0 <= items.min(initial=0) <= items.max(initial=0) < shape[1]
     ):
+        raise ValueError(f"its {name} pairs do not fit its ids")
+    return starts, items
+
+
+def stored_pairs(members: Arrays, name: str, shape: tuple[int, int]) -> Pairs:
+    starts, items = stored_rows(members, name, shape)
+    values = members.get(f"{name}.values")
+    pairs = Pairs(starts, items, values, shape[1])
+    begins = np.zeros(len(items) + 1, bool)
+    begins[starts] = True
+    if not np.all((items[1:] > items[:-1]) | begins[1:-1]):  # each row must rise
         raise ValueError(f"its {name} pairs do not fit its ids")
     if values is not None and not (
         values.shape == items.shape

@@ -1,6 +1,7 @@
 """What every fitted model can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -19,10 +20,10 @@ from fastlrann.data.seen import ExcludeSeen, Seen, leaves_out
 from fastlrann.io.files import PathLike
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.storage import write_model
-from fastlrann.ranking.baskets import Baskets, read_baskets
+from fastlrann.ranking.baskets import Baskets, Visits, read_baskets, read_sessions
 from fastlrann.ranking.item_sets import ItemSets
 from fastlrann.ranking.lists import Recommendations, best_items, flatten
-from fastlrann.ranking.query import Query
+from fastlrann.ranking.query import Audience, Query
 from fastlrann.ranking.rules import MaxPer, RuleBook
 from fastlrann.ranking.scan import rank, score_pairs
 from fastlrann.ranking.scorers import DotScorer, Scorer, SumScorer, shared_scores
@@ -119,6 +120,7 @@ class Model(ABC):
         users: IdsLike | None = None,
         k: int = 10,
         *,
+        session: Baskets | None = None,
         candidates: ItemSets | None = None,
         exclude: ItemSets | None = None,
         exclude_seen: ExcludeSeen | None = None,
@@ -136,6 +138,9 @@ class Model(ABC):
             Whose lists to make. By default, everybody's.
         k : int
             The length of each list.
+        session : list of item ids, or a dict of such lists by user, optional
+            What the user has just chosen, with the latest item last. It counts as it does in
+            `recommend_for`, on top of their history. A user with a session may be unknown.
         candidates, exclude : optional
             The items to choose from, and items to leave out: one list for everybody, or a list
             for each user as a dict, `Interactions`, a frame or a sparse matrix.
@@ -162,10 +167,19 @@ class Model(ABC):
         >>> model.recommend([3, 4], k=2).users
         array([3, 3, 4, 4])
         """
-        exclude_seen = self.excludes_seen if exclude_seen is None else exclude_seen
-        query = Query.of(self.seen, users, exclude_seen, unknown)
+        of_history = self.excludes_seen if exclude_seen is None else exclude_seen
+        if session is None:
+            query, visits = Query.of(self.seen, users, of_history, unknown), None
+        else:
+            users = list(session) if users is None and isinstance(session, Mapping) else users
+            query = Query.of(self.seen, users, of_history, "popular")
+            visits = Visits(self.seen, read_sessions(session, query.asked, self.seen))
+            if isinstance(session, Mapping) and query.rows.min(initial=0) < 0:
+                others = [user for user in query.asked.tolist() if user not in session]
+                Query.of(self.seen, others, of_history, unknown)
+            query = query.excluding(self._hidden_of(visits, exclude_seen))
         query = query.narrowed(self.seen, candidates, exclude, unknown_items)
-        return self._lists(self.scorer, query, k, max_per, novelty, threads)
+        return self._lists(query, visits, k, max_per, novelty, threads)
 
     def recommend_for(
         self,
@@ -183,7 +197,8 @@ class Model(ABC):
         """List the best `k` items for a visitor of whom we know only some items.
 
         Unknown items in a basket are ignored, and an empty basket gets what is popular. A basket's
-        items count as seen.
+        own items are left out, unless you pass `exclude_seen=False` here, or the model was fitted
+        with that for `task="next"`.
 
         Parameters
         ----------
@@ -199,32 +214,30 @@ class Model(ABC):
         >>> model.recommend_for({"cart": [3, 7], "empty": []}, k=1).users
         array(['cart', 'empty'], dtype=object)
         """
-        labels, held = read_baskets(baskets, self.seen.items)
-        telling = held.where(self.has_evidence.take(held.items))
-        rows = places = np.arange(len(labels), dtype=np.int32)
-        if len(labels) > 1:  # a lone empty basket gets the stranger's scorer below
-            rows = np.where(telling.counts(), places, np.int32(-1))
-        exclude_seen = self.excludes_seen if exclude_seen is None else exclude_seen
-        query = Query(
-            labels, rows, held if leaves_out(exclude_seen) else Pairs.empty(held.shape), places
-        )
+        labels, sessions = read_baskets(baskets, self.seen.items)
+        visits, places = Visits(self.seen, sessions), np.arange(len(labels), dtype=np.int32)
+        query = Query(labels, ~places, self._hidden_of(visits, exclude_seen), places)
         query = query.narrowed(self.seen, candidates, exclude, unknown_items)
-        scorer = self.basket_scorer(telling) if len(telling) else self.stranger_scorer
-        return self._lists(scorer, query, k, max_per, novelty, threads)
+        return self._lists(query, visits, k, max_per, novelty, threads)
+
+    def _hidden_of(self, visits: Visits, exclude_seen: ExcludeSeen | None) -> Pairs:
+        if exclude_seen is None:
+            exclude_seen = self.excludes_seen or self.seen.trails is None
+        own = visits.baskets.with_values(None)
+        return own if leaves_out(exclude_seen) else Pairs.empty(own.shape)
 
     def _lists(
         self,
-        scorer: Scorer,
         query: Query,
+        visits: Visits | None,
         k: int,
         max_per: MaxPer | None,
         novelty: float,
         threads: int | None,
     ) -> Recommendations:
         rules, k = self.rule_book.rules(max_per, novelty), whole("k", k)
-        best = best_items(
-            scorer, lambda: self.stranger_scorer, query, rules, k, thread_count(threads)
-        )
+        audiences = self.audiences(query.rows, visits)
+        best = best_items(audiences, query, rules, k, thread_count(threads))
         return flatten(query.asked, best, self.item_ids, ("user", "item"), self.state.table)
 
     def explain(self, user: int | str, item: int | str) -> pd.DataFrame:
@@ -433,8 +446,34 @@ class Model(ABC):
         """The scores that lists are ranked by."""
 
     @abstractmethod
-    def basket_scorer(self, baskets: Pairs) -> Scorer:
-        """The scores for users who have only these items. A value counts the items after it."""
+    def visit_scorer(self, visits: Visits) -> Scorer:
+        """The scores of visitors, or of known users who are in a session. None is empty."""
+
+    def audiences(self, rows: np.ndarray, visits: Visits | None = None) -> list[Audience]:
+        """The scorers for these users, of whom a stranger's row is below 0, and their `visits`."""
+        places, known = np.arange(len(rows), dtype=np.int32), rows >= 0
+        if visits is None:
+            if np.count_nonzero(known) == len(rows):
+                return [Audience(places, self.scorer, rows)]
+            active = np.zeros_like(known)
+        else:
+            telling = visits.sessions.where(self.has_evidence.take(visits.sessions.items))
+            visits = visits if telling is visits.sessions else Visits(self.seen, telling)
+            if len(rows) == 1 and len(telling) and not known[0]:  # the call that must be quickest
+                return [Audience(places, self.visit_scorer(visits), places)]
+            active, starts = telling.counts() > 0, self.seen.positives.starts
+            known &= ~active | (starts[rows.clip(0)] < starts[rows.clip(0) + 1])
+        groups, found = 2 * active + known, []
+        for group in set(groups.tolist()):
+            own = places[groups == group]
+            if group == 0:
+                found.append(Audience(own, self.stranger_scorer, 0 * own))
+            elif group == 1:
+                found.append(Audience(own, self.scorer, rows[own]))
+            elif visits is not None:
+                part = visits.take(own) if group == 2 else replace(visits, rows=rows).take(own)
+                found.append(Audience(own, self.visit_scorer(part), places[: len(own)]))
+        return found
 
     @cached_property
     def similarity(self) -> Scorer:

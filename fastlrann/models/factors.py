@@ -12,8 +12,9 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.models.arrays import LARGEST_PARAMETER, Arrays, check_array
 from fastlrann.models.base import Model
 from fastlrann.models.estimator import RowEstimator
+from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.scan import score_pairs
-from fastlrann.ranking.scorers import DotScorer, PackedItems, Scorer
+from fastlrann.ranking.scorers import DotScorer, MovedScorer, PackedItems, Scorer
 from fastlrann.runtime.checks import read_only, whole
 from fastlrann.runtime.limits import MAX_P
 from fastlrann.training.settings import State
@@ -38,6 +39,20 @@ def last_place(users: np.ndarray, items: np.ndarray, item_bias: np.ndarray) -> f
 def shares_of(total: float, alone: np.ndarray) -> np.ndarray:
     """Equal shares of the total, each moved by how its score `alone` differs from their mean."""
     return (total + alone.astype(float) - alone.mean(dtype=float)) / len(alone)
+
+
+def trust_in(counts: np.ndarray) -> np.ndarray:
+    """How far the factors of items with so many pairs can be trusted, from 0 to 1."""
+    # On small data even the common items have few pairs, and must not be marked down.
+    enough = np.clip(np.quantile(counts[counts > 0], 0.95) / 4, 1, 10) if counts.any() else 1
+    return np.minimum(counts / enough, 1)
+
+
+def cosines(factors: np.ndarray, trust: np.ndarray) -> Scorer:
+    """The cosines of the items' factors, times the trust in each neighbour."""
+    lengths, zeros = row_lengths(factors), np.zeros(len(factors))
+    units = factors / np.where(lengths > 0, lengths, 1)[:, None]
+    return DotScorer.of(units, zeros, units * trust[:, None], zeros)
 
 
 class FactorModel(Model):
@@ -102,6 +117,13 @@ class FactorModel(Model):
     def basket_scorer(self, baskets: Pairs) -> Scorer:
         return self.scorer_of(self._estimator.estimate(baskets))
 
+    def visit_scorer(self, visits: Visits) -> Scorer:
+        now = self.basket_scorer(visits.liked)
+        if visits.rows is None:
+            return now
+        earlier = self.basket_scorer(self.seen.positives.take(visits.rows))
+        return MovedScorer(self.scorer, visits.rows, now, earlier)
+
     def contributions(self, user: int, item: int) -> np.ndarray:
         """Each positive's score as a basket of its own, shifted to add up to the true score."""
         history = self.seen.positives.row(user)
@@ -148,9 +170,7 @@ class FactorModel(Model):
             and "p" not in self.state.settings
         ):
             return learnt.astype(float)  # wrapped factors that came without their data
-        # On small data even the common items have few pairs, and must not be marked down.
-        enough = np.clip(np.quantile(counts[counts > 0], 0.95) / 4, 1, 10) if counts.any() else 1
-        return np.minimum(counts / enough, 1) * learnt
+        return trust_in(counts) * learnt
 
     @cached_property
     def has_evidence(self) -> np.ndarray:
@@ -158,7 +178,4 @@ class FactorModel(Model):
 
     @cached_property
     def similarity(self) -> Scorer:
-        lengths = row_lengths(self.item_factors)
-        units = self.item_factors / np.where(lengths > 0, lengths, 1)[:, None]
-        zeros = np.zeros(len(units))
-        return DotScorer.of(units, zeros, units * self._evidence[:, None], zeros)
+        return cosines(self.item_factors, self._evidence)

@@ -17,6 +17,7 @@ from fastlrann.models.neighbors import Neighbors, NeighborSettings, fit_neighbor
 from fastlrann.models.nmf.fit import NmfSettings, fit_nmf
 from fastlrann.models.nmf.nmf import NMF
 from fastlrann.models.popular import Popular, PopularSettings, fit_popular
+from fastlrann.models.sequence.fit import SequenceModel, SequenceSettings, fit_sequence
 from fastlrann.training.settings import Settings
 
 
@@ -45,5 +46,6 @@ KINDS = {
     "popular": Kind(fit_popular, PopularSettings, Popular),
     "neighbors": Kind(fit_neighbors, NeighborSettings, Neighbors),
     "als": Kind(fit_als, AlsSettings, AlsFactorization),
+    "sequence": Kind(fit_sequence, SequenceSettings, SequenceModel),
     "auto": Kind(fit, BlendSettings, Blend),
 }

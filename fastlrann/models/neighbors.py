@@ -8,7 +8,6 @@ from scipy import sparse
 
 from fastlrann.data.batches import Change
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
-from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.arrays import check_array, pair_arrays, stored_pairs
@@ -20,6 +19,7 @@ from fastlrann.models.links import (
     folded_links,
     links_to,
 )
+from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.scorers import Scorer, SumScorer
 from fastlrann.runtime.threads import thread_count
 from fastlrann.training.examples import require_positives
@@ -65,10 +65,10 @@ class Neighbors(Model):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.basket_scorer(self.seen.positives)
+        return SumScorer(self.seen.positives, self._weights, self._bias)
 
-    def basket_scorer(self, baskets: Pairs) -> Scorer:
-        return SumScorer(baskets.with_values(None), self._weights, self._bias)
+    def visit_scorer(self, visits: Visits) -> Scorer:
+        return SumScorer(visits.liked, self._weights, self._bias)
 
     def contributions(self, user: int, item: int) -> np.ndarray:
         return links_to(item, self.seen.positives.row(user), self._weights)

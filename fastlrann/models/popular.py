@@ -10,13 +10,13 @@ from fastlrann.data.batches import Change
 from fastlrann.data.clock import usual_span
 from fastlrann.data.decay import check_sums, faded, pair_sums, sums_after
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
-from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.data.times import Span, as_span
 from fastlrann.evaluation.validation import telling_times
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.arrays import check_array
 from fastlrann.models.base import Model
+from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.scorers import Scorer, shared_scores
 from fastlrann.runtime.checks import positive
 from fastlrann.runtime.threads import thread_count
@@ -70,8 +70,8 @@ class Popular(Model):
     def stranger_scorer(self) -> Scorer:
         return self.scorer
 
-    def basket_scorer(self, baskets: Pairs) -> Scorer:
-        return shared_scores(self.state.arrays["scores"], baskets.shape[0])
+    def visit_scorer(self, visits: Visits) -> Scorer:
+        return shared_scores(self.state.arrays["scores"], len(visits))
 
     def contributions(self, user: int, item: int) -> np.ndarray:
         return np.zeros(len(self.seen.positives.row(user)))

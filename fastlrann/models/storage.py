@@ -11,10 +11,11 @@ from fastlrann.data.liking import Scale
 from fastlrann.data.meaning import Meaning
 from fastlrann.data.records import COLUMNS, Records
 from fastlrann.data.seen import FORMS, Seen
+from fastlrann.data.trails import Trails
 from fastlrann.io.archive import read_archive, write_archive
 from fastlrann.io.files import PathLike
 from fastlrann.io.packing import check_packed, packed, unpacked
-from fastlrann.models.arrays import Arrays, pair_arrays, stored_pairs
+from fastlrann.models.arrays import Arrays, pair_arrays, stored_pairs, stored_rows
 from fastlrann.runtime.checks import one_of
 from fastlrann.runtime.errors import NewerFormatError
 from fastlrann.training.settings import State, StoredSettings
@@ -44,6 +45,9 @@ def write_model(path: PathLike, kind: str, state: State) -> None:
     if seen.recall is not None:
         whole, more = _records_beyond_the_pairs(seen)
         members, columns = members | whole, columns | more
+    if seen.trails is not None:
+        members |= {"trails.starts": seen.trails.starts, "trails.items": seen.trails.items}
+        columns |= {} if seen.trails.times is None else {"trails.times": seen.trails.times}
     header["packed"] = rules = {}
     for name, column in columns.items():
         members[name], rules[name] = packed(column)
@@ -88,8 +92,10 @@ def stored_state(header: StoredSettings, members: Arrays) -> State:
     trained, dropped = (stored_pairs(members, name, shape) for name in ("trained", "dropped"))
     others = stored_pairs(members, "others", shape) if "others.items" in members else None
     size = len(trained) + len(dropped) + len(others or ())
+    sizes = dict.fromkeys(_SCALE, len(users))
+    sizes["trails.times"] = len(members.get("trails.items", ()))
     for name, rule in rules.items():
-        check_packed(name, members[name], rule, len(users) if name in _SCALE else size)
+        check_packed(name, members[name], rule, sizes.get(name, size))
     scale = None
     if _SCALE[0] in rules:
         sums, squares, counts = (unpacked(members[name], rules[name]) for name in _SCALE)
@@ -117,11 +123,20 @@ def stored_state(header: StoredSettings, members: Arrays) -> State:
     has_records = others or any(name.startswith("records.") for name in members)
     seen = Seen(
         users, items, trained, dropped, meaning.check(), form, scale, newcomers,
-        recall if has_records else None,
+        recall if has_records else None, _trails(members, rules, shape),
     )  # fmt: skip
     arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
     history = [dict(record) for record in header["history"]]
     return State(seen, arrays, dict(header["settings"]), history, _table(members, items))
+
+
+def _trails(members: Arrays, rules: StoredSettings, shape: tuple[int, int]) -> Trails | None:
+    if "trails.items" not in members:
+        return None
+    starts, items = stored_rows(members, "trails", shape)
+    rule = rules.get("trails.times")
+    times = None if rule is None else unpacked(members["trails.times"], rule, float)
+    return Trails(starts, items, times)
 
 
 def _table(members: Arrays, items: Ids) -> ItemTable | None:

@@ -1,34 +1,86 @@
-"""Read the baskets of visitors whom a model has never seen."""
+"""What visitors have just chosen, as baskets or as the sessions of known users."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fastlrann.data.frames import is_frame
 from fastlrann.data.ids import Ids, id_array
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.seen import Seen
+from fastlrann.data.trails import Trails
 
 type Basket = Iterable[int | str] | np.ndarray
 type Baskets = Basket | Mapping[int, Basket] | Mapping[str, Basket]
 
 
-def read_baskets(given: Baskets, items: Ids) -> tuple[np.ndarray, Pairs]:
-    """Each basket's label, and its known items. A value counts the items that came after it."""
+@dataclass(frozen=True, eq=False)
+class Visits:
+    """Some sessions, and their users' `rows` in the model. Visitors have none."""
+
+    seen: Seen
+    sessions: Trails
+    rows: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.sessions.starts) - 1
+
+    @cached_property
+    def baskets(self) -> Pairs:
+        """Each session's items. A value counts the items that came after it."""
+        return self.sessions.distinct(len(self.seen.items))[0]
+
+    @cached_property
+    def liked(self) -> Pairs:
+        """The users' positives, with those of their sessions."""
+        own = self.baskets.with_values(None)
+        return own if self.rows is None else self.seen.positives.take(self.rows).union(own)
+
+    @cached_property
+    def trails(self) -> Trails:
+        """The latest events, as far as the history knows their order."""
+        own = self.sessions.latest()
+        if self.rows is None or self.seen.trails is None:
+            return own
+        return self.seen.latest_positives(self.rows).followed_by(own).latest()
+
+    def take(self, places: np.ndarray) -> Visits:
+        if len(self) == len(places) == 1:
+            return self
+        rows = None if self.rows is None else self.rows[places]
+        return Visits(self.seen, self.sessions.take(places), rows)
+
+
+def read_baskets(given: Baskets, items: Ids) -> tuple[np.ndarray, Trails]:
+    """Each basket's label, and its known items."""
     if type(given) is list or not isinstance(given, Mapping):
-        labels, baskets = np.zeros(1, np.int64), [given]
-    else:
-        labels, baskets = _labels(list(given)), list(given.values())
+        return np.zeros(1, np.int64), _as_trails([given], items)
+    return _labels(list(given)), _as_trails(given.values(), items)
+
+
+def read_sessions(given: Baskets, asked: np.ndarray, seen: Seen) -> Trails:
+    """A row for each of the `asked` users, with the known items of their session."""
+    if not isinstance(given, Mapping):
+        if len(asked) != 1:
+            raise ValueError(
+                "session= is one user's list of items; for several, give a dict of lists"
+            )
+        return _as_trails([given], seen.items)
+    own = dict(zip(id_array(list(given), "user").tolist(), given.values(), strict=True))
+    if strays := own.keys() - set(asked.tolist()):
+        raise ValueError(f"session= has the user {strays.pop()!r}, who is not asked about")
+    return _as_trails((own.get(user, []) for user in asked.tolist()), seen.items)
+
+
+def _as_trails(baskets: Iterable[object], items: Ids) -> Trails:
     starts, rows = [0], []
-    later: list[int] = []
     for basket in baskets:
-        latest_first = dict.fromkeys(reversed(items.known_rows(_checked(basket))))
-        counts = dict(zip(latest_first, range(len(latest_first)), strict=True))
-        rows += (own := sorted(counts))
-        later += map(counts.__getitem__, own)
+        rows += items.known_rows(_checked(basket))
         starts.append(len(rows))
-    arrays = np.array(starts, np.int64), np.array(rows, np.int32), np.array(later, np.float32)
-    return labels, Pairs(*arrays, len(items))
+    return Trails(np.array(starts, np.int64), np.array(rows, np.int32))
 
 
 def _checked(basket: object) -> Basket:

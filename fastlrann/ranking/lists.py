@@ -1,13 +1,13 @@
 """Ranked lists under the caller's ids."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from fastlrann.data.item_table import ItemTable, described
-from fastlrann.ranking.query import Query
+from fastlrann.ranking.query import Audience, Query
 from fastlrann.ranking.rules import Rules
 from fastlrann.ranking.scan import rank, rank_under
 from fastlrann.ranking.scorers import Scorer
@@ -64,25 +64,19 @@ def flatten(
 
 
 def best_items(
-    scorer: Scorer,
-    for_strangers: Callable[[], Scorer],
-    query: Query,
-    rules: Rules | None,
-    k: int,
-    threads: int,
+    audiences: list[Audience], query: Query, rules: Rules | None, k: int, threads: int
 ) -> np.ndarray:
-    """Each user's best entries. Users whose row is -1 get row 0 of the scorer `for_strangers`."""
+    """The best entries of each user in the query."""
 
-    def best_of(source: Scorer, own: Query) -> np.ndarray:
+    def best_of(scorer: Scorer, own: Query) -> np.ndarray:
         if rules is None:
-            return rank(source, own, k, threads).best
-        return rank_under(rules, source, own, k, threads)
+            return rank(scorer, own, k, threads).best
+        return rank_under(rules, scorer, own, k, threads)
 
-    if not np.count_nonzero(strangers := query.rows < 0):
-        return best_of(scorer, query)
-    query = replace(query, rows=np.maximum(query.rows, 0))
-    best = np.full((len(query), min(k, scorer.items)), np.array((0, -1), kernels.ENTRY))
-    for source, which in ((scorer, ~strangers), (for_strangers(), strangers)):
-        found = best_of(source, query.take(np.flatnonzero(which)))
-        best[which, : found.shape[1]] = found
+    if len(audiences) == 1:
+        return best_of(audiences[0].scorer, audiences[0].part_of(query))
+    best = np.full((len(query), min(k, query.hidden.width)), np.array((0, -1), kernels.ENTRY))
+    for audience in audiences:
+        found = best_of(audience.scorer, audience.part_of(query))
+        best[audience.places, : found.shape[1]] = found
     return best

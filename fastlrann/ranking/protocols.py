@@ -7,6 +7,8 @@ import numpy as np
 from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.meaning import Meaning
 from fastlrann.data.seen import Seen
+from fastlrann.ranking.baskets import Visits
+from fastlrann.ranking.query import Audience
 from fastlrann.ranking.rules import RuleBook
 from fastlrann.ranking.scorers import Scorer
 
@@ -31,6 +33,9 @@ class Recommender(Protocol):
 
     @property
     def rule_book(self) -> RuleBook: ...
+
+    def audiences(self, rows: np.ndarray, visits: Visits | None = None) -> list[Audience]:
+        """The scorers for these users, who may be in the middle of these visits."""
 
     def score_rows(self, users: np.ndarray, items: np.ndarray, threads: int) -> np.ndarray:
         """The scores of pairs, in the model's full precision."""

@@ -1,7 +1,7 @@
 """Who is asked about, and which items are allowed."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fastlrann.data.ids import IdsLike, id_array
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import ExcludeSeen, Seen
 from fastlrann.ranking.item_sets import ItemSets, item_sets
+from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.checks import one_of
 
 
@@ -96,3 +97,17 @@ class Query:
         return Query(
             self.asked[places], self.rows[places], self.hidden, self.hidden_rows[places], own
         )
+
+
+class Audience(NamedTuple):
+    """Those of a query's users whom one scorer serves, as its `rows`."""
+
+    places: np.ndarray
+    scorer: Scorer
+    rows: np.ndarray
+
+    def part_of(self, query: Query) -> Query:
+        if self.rows is query.rows:
+            return query
+        own = query if len(self.places) == len(query) else query.take(self.places)
+        return Query(own.asked, self.rows, own.hidden, own.hidden_rows, own.candidates)

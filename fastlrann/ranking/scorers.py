@@ -245,3 +245,18 @@ class MixedScorer(Scorer):
 
     def feed(self, ranker: kernels.Ranker, users: np.ndarray, targets: Targets | None) -> None:
         self._dense.feed(ranker, users, targets, self._sparse.rows(users))
+
+
+class MovedScorer(SparseScorer):
+    """Some known `users`' scores, moved by how far one estimate of them is from an earlier one."""
+
+    def __init__(self, known: Scorer, users: np.ndarray, now: Scorer, earlier: Scorer) -> None:
+        super().__init__(known.items)
+        self._known, self._users, self._now, self._earlier = known, users, now, earlier
+
+    def running(self) -> AbstractContextManager[None]:
+        return self._known.running()
+
+    def whole_rows(self, users: np.ndarray) -> np.ndarray:
+        moves = self._now.rows(users) - self._earlier.rows(users)
+        return self._known.rows(self._users[users]) + moves

@@ -1,7 +1,7 @@
 """A weighted sum of signals."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -10,22 +10,33 @@ import pandas as pd
 from fastlrann.data.batches import Change
 from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs
+from fastlrann.evaluation.next_events import TASKS
 from fastlrann.models.arrays import Arrays, check_array, restored, stored_fields
 from fastlrann.models.base import Model
 from fastlrann.models.blend.catalogue import SIGNALS, Balance, Catalogue, has_weight
+from fastlrann.models.blend.crowding import crowding
 from fastlrann.models.blend.mixture import Mixture
 from fastlrann.models.blend.newcomers import cold_offset
+from fastlrann.models.blend.reranking import Reranked, Reranker, Shortlists
 from fastlrann.models.signals.base import Clock, Scene, Training
 from fastlrann.models.signals.terms import Context
+from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.scorers import Scorer, shared_scores
 from fastlrann.runtime.checks import flag, number, one_of, positive
 from fastlrann.runtime.errors import NewerFormatError
 from fastlrann.training.settings import State, StoredSettings
 
+WEIGHTS_OF = {
+    "lists": "weights",
+    "next": "weights",
+    "baskets": "basket_weights",
+    "visits": "visit_weights",
+}
 
-def state_of(scene: Scene, settings: StoredSettings) -> State:
-    """The state of a blend of the scene's signals."""
-    arrays: Arrays = {}
+
+def state_of(scene: Scene, settings: StoredSettings, earlier: Arrays | None = None) -> State:
+    """The state of a blend of the scene's signals. Of `earlier` arrays, it keeps the network's."""
+    arrays = {name: a for name, a in (earlier or {}).items() if name.startswith("reranker.")}
     constants = {}
     for name, signal in scene.signals.items():
         own, constants[name] = stored_fields(name, signal)
@@ -63,10 +74,18 @@ class Blend(Model):
             if kind.name in settings["signals"]
         }
         terms = [term for signal in signals.values() for term in signal.priors]
-        for term, weight in settings["weights"].items():
-            check_array(one_of("a term", term, terms), np.array(weight, float), (3,), (float,))
+        for key in settings.keys() & WEIGHTS_OF.values() | {"weights"}:
+            for term, weight in settings[key].items():
+                check_array(one_of("a term", term, terms), np.array(weight, float), (3,), (float,))
+        task = one_of("task", settings.get("task", "lists"), TASKS)
+        if (task == "next") != (state.seen.trails is not None):
+            raise ValueError("its task does not fit its history")
+        self._reranker = None
+        if "reranker" in settings:
+            self._reranker = restored(Reranker, "reranker", state.arrays, settings["reranker"])
+            self._reranker.check(len(settings["reranked_terms"]))
         exclude_seen = flag("exclude_seen", settings["exclude_seen"])
-        self._scene = Scene(state.seen, clock, state.table, exclude_seen, signals=signals)
+        self._scene = Scene(state.seen, clock, state.table, exclude_seen, task, signals=signals)
         self._catalogue = Catalogue(self._scene, restored(Balance, "", {}, settings["balance"]))
 
     def __repr__(self) -> str:
@@ -82,17 +101,44 @@ class Blend(Model):
     def summary(self) -> list[pd.DataFrame]:
         return [*super().summary(), self.parts.round(3)]
 
+    def _mixed(self, task: str) -> Mixture:
+        weights = self.state.settings[WEIGHTS_OF[task]]
+        mixture = Mixture(self._catalogue, weights, offset := cold_offset(self._catalogue, weights))
+        if task == "baskets" and (losses := crowding(mixture)):
+            return Mixture(self._catalogue, weights, offset, losses)
+        return mixture
+
     @cached_property
     def _mixture(self) -> Mixture:
-        weights = self.state.settings["weights"]
-        return Mixture(self._catalogue, weights, cold_offset(self._catalogue, weights))
+        return self._mixed(self._scene.task)
+
+    @cached_property
+    def _for_baskets(self) -> Mixture:
+        return self._mixed("baskets") if "basket_weights" in self.state.settings else self._mixture
+
+    @cached_property
+    def _for_visits(self) -> Mixture:
+        return self._mixed("visits") if "visit_weights" in self.state.settings else self._mixture
+
+    @cached_property
+    def _shortlists(self) -> Shortlists:
+        terms = self.state.settings.get("reranked_terms", [])
+        return Shortlists(self._mixture, terms, (self._reranker or Reranker).leading)
 
     @cached_property
     def scorer(self) -> Scorer:
+        if self._scene.task == "next":
+            return Reranked(self._shortlists, self._reranker, partial(Context.known, self.seen))
         return self._mixture.scorer(Context.known(self.seen))
 
-    def basket_scorer(self, baskets: Pairs) -> Scorer:
-        return self._mixture.scorer(Context.visitors(self._catalogue.with_stand_ins(baskets)))
+    def visit_scorer(self, visits: Visits) -> Scorer:
+        visiting = self._catalogue.visiting
+        if self._scene.task == "next":
+            return Reranked(
+                self._shortlists, self._reranker, lambda own: visiting(visits.take(own))
+            )
+        mixture = self._for_baskets if visits.rows is None else self._for_visits
+        return mixture.scorer(visiting(visits))
 
     def contributions(self, user: int, item: int) -> np.ndarray:
         return self._mixture.contributions(Context.known(self.seen, np.array([user])), item)
@@ -123,7 +169,7 @@ class Blend(Model):
         scene = replace(self._scene, seen=seen, clock=clock, threads=threads, signals={})
         for name, signal in self._scene.signals.items():
             scene.signals[name] = signal.folded(scene, change)
-        return state_of(scene, self.state.settings)
+        return state_of(scene, self.state.settings, self.state.arrays)
 
     def with_table(self, table: ItemTable | None, threads: int) -> Self:
         """The signals that read the table are fitted anew, and their constants and weights stay."""
@@ -131,8 +177,8 @@ class Blend(Model):
         scene = replace(model._scene, threads=threads, signals=dict(model._scene.signals))  # noqa: SLF001
         training = Training(None, scene.seen.positives, settings["effort"], settings["seed"])
         for kind in SIGNALS:
-            if kind.reads_item_table and kind.applies(scene, training):
+            if kind.reads_item_table and scene.task in kind.tasks and kind.applies(scene, training):
                 scene.signals[kind.name] = kind.fit(scene, training)
-        state = state_of(scene, settings)
+        state = state_of(scene, settings, self.state.arrays)
         state.settings["signals"] |= settings["signals"]
         return self.from_state(state)

@@ -12,14 +12,19 @@ from fastlrann.models.signals import (
     als,
     bpr,
     content,
+    following,
     neighbors,
     popularity,
     recent,
     repeats,
+    returning,
+    sequence,
+    together,
     trending,
 )
 from fastlrann.models.signals.base import Scene, Signal
-from fastlrann.models.signals.terms import Dot, Linked, PerItem, PerPositive
+from fastlrann.models.signals.terms import Context, Dot, Linked, PerItem, PerPositive
+from fastlrann.ranking.baskets import Visits
 from fastlrann.runtime.checks import positive, whole
 from fastlrann.runtime.limits import MAX_P
 
@@ -32,6 +37,10 @@ SIGNALS: list[type[Signal]] = [
     trending.Trending,
     recent.Recent,
     repeats.Repeats,
+    together.Together,
+    following.Following,
+    sequence.Sequence,
+    returning.Returning,
 ]
 type Weights = Mapping[str, Sequence[float]]  # for each term: the base, by item and by user
 NO_WEIGHT = (0.0, 0.0, 0.0)
@@ -87,7 +96,8 @@ class Catalogue:
     def _check(self, users: int, items: int) -> None:
         for dot in self.dots:
             p = whole("p", dot.items.shape[-1], 1, MAX_P)
-            check_array(dot.name, dot.users.known, (users, p))
+            if dot.users.known is not None:
+                check_array(dot.name, dot.users.known, (users, p))
             check_array(dot.name, dot.items, (items, p))
             if dot.bias is not None:
                 check_array(dot.name, dot.bias, (items,))
@@ -112,13 +122,17 @@ class Catalogue:
         term = next(term for term in self.linked if term.cold_weights)
         return self.links_of(term, cold=True).transposed().strongest(self.balance.stand_ins)
 
-    def with_stand_ins(self, baskets: Pairs) -> Pairs:
+    def visiting(self, visits: Visits) -> Context:
+        return Context.visiting(visits, self._with_stand_ins(visits.baskets))
+
+    def _with_stand_ins(self, baskets: Pairs) -> Pairs:
         if not np.count_nonzero(cold := self.cold.take(baskets.items)):
             return baskets
         asked = baskets.where(cold)
         found = self._stand_ins.take(asked.items)
         others = Pairs.pattern(asked.users()[found.users()], found.items, baskets.shape)
-        return others.union(baskets.where(~cold))
+        kept = baskets if self.scene.task == "next" else baskets.where(~cold)  # as its trail has
+        return others.union(kept)
 
     def for_strangers(self, weights: Weights) -> np.ndarray:
         """Each item's count of users, unless a signal that helps has a better count."""

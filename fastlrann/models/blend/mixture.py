@@ -1,6 +1,7 @@
 """A blend's terms under one set of weights: as scorers, and as the reasons for a score."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,16 @@ from fastlrann.runtime.dispatch import kernels
 
 _LAST_PLACE = -1e6  # the score of an item that nothing is known of
 _USUAL_TRAITS = 0.3, 0.0  # the sizes of the last two columns of a user's row
+
+
+_local = threading.local()
+
+
+def link_cells(items: int) -> np.ndarray:
+    """This thread's scratch space for links. It holds zeros, which the kernel restores."""
+    if len(getattr(_local, "cells", ())) < items:
+        _local.cells = np.zeros((items, 2), np.float32)
+    return _local.cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +58,19 @@ class _WeighedLinks:
 
 
 class Mixture:
-    """Scores any users. Cold items get `cold_offset`, or without it the last place."""
+    """Scores any users. Cold items get `cold_offset`, or without it the last place.
+
+    `crowding` is what some items lose, by their rows, for a user who has a lone item.
+    """
 
     def __init__(
-        self, catalogue: Catalogue, weights: Weights, cold_offset: float | None = None
+        self,
+        catalogue: Catalogue,
+        weights: Weights,
+        cold_offset: float | None = None,
+        crowding: Sequence[tuple[int, float]] = (),
     ) -> None:
+        self.crowding = crowding
         self.catalogue, self.weights, self._cold_offset = catalogue, weights, cold_offset
         self._cold, tilts = catalogue.cold & (cold_offset is not None), catalogue.tilts
         tables = ((term, self._table(term.names)) for term in catalogue.per_positive)
@@ -91,7 +110,7 @@ class Mixture:
 
     @cached_property
     def items(self) -> PackedItems:
-        """The dot products and the terms for each item. The last two columns are for traits."""
+        """The dot products and the terms for each item. The last columns are for traits."""
         catalogue, warm = self.catalogue, self.catalogue.popularity > 0
         width = max((block.stop for block in self.blocks.values()), default=0)
         rows, bias = np.zeros((len(warm), width + 2), np.float32), np.zeros(len(warm), np.float32)
@@ -106,28 +125,38 @@ class Mixture:
         # The weights were learnt from users with a history. Anyone else gets what is popular.
         popular = np.log1p(catalogue.for_strangers(self.weights)) - self._cold
         rows[:, -1] = (popular - bias) * (warm | self._cold)
-        users = [some_rows(factors.known) for factors in self.blocks]
-        traits = np.tile(_USUAL_TRAITS, (len(users[0]) if users else 1, 1))
-        return PackedItems(rows, bias, np.hstack([*users, traits]))
+        if self.crowding:
+            items, losses = zip(*self.crowding, strict=True)
+            (rows := np.pad(rows, [(0, 0), (0, 1)]))[list(items), -1] = np.negative(losses)
+        # Rows that are made on demand are about as large as 1.
+        sizes = [
+            np.ones(block.stop - block.start)
+            if own.known is None
+            else abs(some_rows(own.known)).mean(axis=0, dtype=float)
+            for own, block in self.blocks.items()
+        ]
+        return PackedItems(
+            rows, bias, np.hstack([*sizes, _USUAL_TRAITS, [1] * bool(self.crowding)])[None]
+        )
 
     def own_scores(self, users: Context, user_tilts: np.ndarray) -> Pairs | None:
         """What the users' own items earn as such."""
         if not self._per_positive:
             return None
-        parts = [np.einsum("nk,kw->wn", t.values(users), table) for t, table in self._per_positive]
+        parts = [
+            np.einsum("nk,kw->wn", users.once(t.values), table) for t, table in self._per_positive
+        ]
         base, by_item, by_user = sum(parts[1:], parts[0])
         by_user *= user_tilts.repeat(users.lengths)
         return users.liked.with_values(
             base + by_item * self.catalogue.tilts[users.liked.items] + by_user
         )
 
-    def scorer(self, users: Context, *, one_term: bool = False) -> Scorer:
-        """For `one_term`, it may skip the items that nothing is known of."""
+    def scorer(self, users: Context) -> Scorer:
         tilts = self.catalogue.user_tilts(users.lengths)
         if not self.linked and not self._per_positive:
             return _Factors(self, users, tilts)
-        sparse = _FromOwnItems(self, users, tilts)
-        return sparse if one_term else MixedScorer(_Factors(self, users, tilts), sparse)
+        return MixedScorer(_Factors(self, users, tilts), _FromOwnItems(self, users, tilts))
 
     def contributions(self, user: Context, item: int) -> np.ndarray:
         """What each of one user's positives adds to what the item earns alone."""
@@ -146,9 +175,10 @@ class _Factors(DotScorer):
 
     def __init__(self, mixture: Mixture, users: Context, tilts: np.ndarray) -> None:
         self.packed, self.items = mixture.items, len(mixture.items.bias)
-        traits = np.zeros((len(tilts), 2), np.float32)  # the tilt, or a mark for no history
-        traits[:, 0] = tilts
-        traits[users.lengths == 0] = 0, 1
+        # The tilt, or a mark for no history, and perhaps a mark for a lone item.
+        traits = np.empty((len(tilts), 2 + bool(mixture.crowding)), np.float32)
+        traits[:, -1] = users.lengths == 1
+        traits[:, 0], traits[:, 1] = tilts * (users.lengths > 0), users.lengths == 0
         self._blocks = [*(factors.of(users) for factors in mixture.blocks), traits]
 
     def side(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -163,21 +193,18 @@ class _Factors(DotScorer):
 class _FromOwnItems(SparseScorer):
     """The terms that start from a user's own items: the links from them, and their own scores."""
 
-    _local = threading.local()
-
     def __init__(self, mixture: Mixture, users: Context, tilts: np.ndarray) -> None:
         super().__init__(len(mixture.catalogue.tilts))
         self._links = [(each.kernel, users.once(each.term.sources)) for each in mixture.linked]
         self._own, self._tilts = mixture.own_scores(users, tilts), tilts
 
     def whole_rows(self, users: np.ndarray) -> np.ndarray:
-        if len(getattr(self._local, "cells", ())) < self._width:  # zeros, which the kernel restores
-            self._local.cells = np.zeros((self._width, 2), np.float32)
+        cells = link_cells(self._width)
         scores = np.zeros((len(users), self._width), np.float32)
         if self._own is not None:
             own = self._own if self._own.shape[0] == len(users) == 1 else self._own.take(users)
             scores[own.users(), own.items] = own.values
         for kernel, own in self._links:
             sources = own.starts, own.items, own.values
-            kernel.add_scores(users, *sources, self._tilts, self._local.cells, scores)
+            kernel.add_scores(users, *sources, self._tilts, cells, scores)
         return scores

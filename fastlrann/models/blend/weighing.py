@@ -9,11 +9,12 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.evaluation.metrics import Ranks, ndcg
 from fastlrann.models.blend.catalogue import Catalogue, Weights
 from fastlrann.models.blend.mixture import Mixture
+from fastlrann.models.blend.reader import TermReader
 from fastlrann.models.blend.regression import Choices, Estimate
 from fastlrann.models.signals.base import Signal
 from fastlrann.models.signals.terms import Context
 from fastlrann.ranking.query import Query
-from fastlrann.ranking.scan import rank, score_pairs
+from fastlrann.ranking.scan import rank
 from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.training.loop import VALIDATION_K
@@ -60,16 +61,12 @@ class Trial:
         item_tilts = self.catalogue.tilts[offered.items]
         user_tilts = self.catalogue.user_tilts(self.users.lengths)[rows]
         dots = [dot.name for dot in self.catalogue.dots]
+        columns[:, 0] = TermReader(self.catalogue, terms).read(
+            self.users, offered.starts, offered.items
+        )
         for term, (base, by_item, by_user) in zip(terms, columns, strict=True):
-            scorer = Mixture(self.catalogue, {term: (1.0, 0.0, 0.0)}).scorer(
-                self.users, one_term=True
-            )
-            base[:] = score_pairs(scorer, rows, offered.items, self.threads)
             # A product of factors cannot carry the sum of a user's weight and an item's.
-            by_item[:], by_user[:] = (
-                base * item_tilts,
-                0 if term in dots else base * user_tilts,
-            )
+            by_item[:], by_user[:] = base * item_tilts, 0 if term in dots else base * user_tilts
         # One user's many targets are not as much evidence as one each from many users.
         credit = hit * hits[rows] ** -0.25
         return columns.reshape(3 * len(terms), -1), offered.counts()[hits > 0], credit

@@ -13,7 +13,10 @@ from fastlrann.data.events import Events
 from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
+from fastlrann.data.trails import Trails
 from fastlrann.models.signals.terms import Term
+
+EVERY_TASK = "lists", "baskets", "visits", "next"
 
 
 class Clock(NamedTuple):
@@ -31,6 +34,7 @@ class Scene:
     clock: Clock | None
     table: ItemTable | None
     exclude_seen: bool
+    task: str = "lists"
     threads: int = 1
     signals: dict[str, Signal] = field(default_factory=dict)
 
@@ -54,6 +58,10 @@ class Training:
     tick: Callable[[float], None] = lambda share: None  # is told each share of the work when done
     shared: dict[str, object] = field(default_factory=dict)  # between the rehearsals and the fit
 
+    trails: Trails | None = None  # for task="next": all the positive events, in order
+    # In a rehearsal for task="next": the validation NDCG of one term of a signal.
+    judge: Callable[[Signal, str], float] | None = None
+
     @property
     def p(self) -> int:
         return 64 if self.effort > 0.5 else 32
@@ -69,6 +77,8 @@ class Signal(ABC):
     name: ClassVar[str]
     # Each term's typical weight, without and with a clock. Thin evidence leaves a weight near it.
     priors: ClassVar[dict[str, tuple[float, float]]]
+    # The sets of weights that it takes part in. "visits" are known users who are in a session.
+    tasks: ClassVar[tuple[str, ...]] = ("lists", "baskets", "visits")
     solo: ClassVar[slice] = slice(1)  # the terms by which it may rank alone
     needs: ClassVar[tuple[type[Signal], ...]] = ()
     essential: ClassVar[bool] = False  # it is never dropped, and its first term breaks ties

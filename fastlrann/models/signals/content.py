@@ -10,7 +10,7 @@ from fastlrann.data.batches import Change
 from fastlrann.data.pairs import Pairs
 from fastlrann.models.factors import with_zero_rows
 from fastlrann.models.signals.als import Als
-from fastlrann.models.signals.base import Scene, Signal, Training
+from fastlrann.models.signals.base import EVERY_TASK, Scene, Signal, Training
 from fastlrann.models.signals.features import Features, item_features
 from fastlrann.models.signals.terms import Dot, Linked, Term
 from fastlrann.runtime.dispatch import kernels
@@ -24,6 +24,7 @@ _RIDGE, _STEPS = 1.0, 12
 @dataclass(frozen=True, eq=False)
 class Content(Signal):
     name, solo, needs, reads_item_table = "content", slice(2), (Als,), True
+    tasks = EVERY_TASK
     priors: ClassVar = {
         "content_factors": (0.7, 0.7),
         "content_links": (0.5, 0.5),

@@ -6,13 +6,14 @@ from typing import ClassVar, Self
 from fastlrann.data.batches import Change
 from fastlrann.data.pairs import Pairs
 from fastlrann.models.links import Ridge, default_l2, fit_links, folded_links
-from fastlrann.models.signals.base import Scene, Signal, Training
+from fastlrann.models.signals.base import EVERY_TASK, Scene, Signal, Training
 from fastlrann.models.signals.terms import Linked, Term
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbors(Signal):
-    name, cost = "neighbors", 1
+    name, cost = "neighbors", 0.9
+    tasks = EVERY_TASK
     priors: ClassVar = {"links": (3.0, 1.0), "strongest_links": (2.0, 0.3)}
 
     links: Pairs

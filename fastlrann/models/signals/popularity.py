@@ -6,13 +6,14 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastlrann.data.batches import Change
-from fastlrann.models.signals.base import Scene, Signal, Training
+from fastlrann.models.signals.base import EVERY_TASK, Scene, Signal, Training
 from fastlrann.models.signals.terms import PerItem, Term
 
 
 @dataclass(frozen=True, eq=False)
 class Popularity(Signal):
     name, essential = "popularity", True
+    tasks = EVERY_TASK
     priors: ClassVar = {"popularity": (0.0, -0.1)}
 
     @classmethod

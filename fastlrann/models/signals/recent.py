@@ -42,9 +42,17 @@ class Recent(Signal):
         later = kernels.later_counts(seen.positives.starts, ages.astype(np.float32), self.most)
         return replace(self, later=later.astype(np.uint8))
 
+    def _later(self, users: Context) -> Pairs:
+        if users.basket is None:
+            return users.liked.with_values(self.later[users.places])
+        if users.earlier is None:
+            return users.basket
+        own, added = self._later(users.earlier), users.basket.counts().astype(np.float32)
+        return own.with_values(own.filled_values() + added[own.users()]).union(users.basket)
+
     def _sources(self, users: Context) -> Pairs:
-        later = self.later[users.places] if users.basket is None else users.basket.filled_values()
-        latest = users.liked.with_values(later).where(later < self.most)
+        latest = self._later(users)
+        latest = latest.where(latest.filled_values() < self.most)
         strengths = np.float32(self.halving) / (np.float32(self.halving) + latest.filled_values())
         return latest.with_values(strengths)
 

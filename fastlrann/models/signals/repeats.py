@@ -17,6 +17,7 @@ class Repeats(Signal):
     """With times it counts events. Without them, a pair's count is its value."""
 
     name, solo = "repeats", slice(1, 4)
+    tasks = "lists", "visits"
     priors: ClassVar = {
         "had": (0.5, 0.5),
         "count": (1.0, 1.0),
@@ -62,12 +63,14 @@ class Repeats(Signal):
             return values.T
 
         def values(users: Context) -> np.ndarray:
-            """A visitor has chosen each item once, and just now."""
-            return (
-                just_once.repeat(len(users.liked), 0)
-                if users.rows is None
-                else known()[users.places]
-            )
+            """Each item of a basket was chosen once more, and just now."""
+            if users.basket is None:
+                return known()[users.places]
+            found = np.zeros((len(users.liked), 1 + width), np.float32)
+            if users.earlier is not None:
+                found[users.liked.locate(users.earlier.liked)] = values(users.earlier)
+            now = users.liked.locate(users.basket)
+            found[now], found[now, 0] = np.logaddexp(found[now], 0), 1
+            return found
 
-        just_once = np.array([[1] + [np.log(2)] * width], np.float32)
         return [PerPositive(tuple(self.priors), values)]

@@ -8,7 +8,7 @@ import numpy as np
 from fastlrann.data.batches import Change
 from fastlrann.data.decay import check_sums, faded, pair_sums, sums_after
 from fastlrann.data.events import Events
-from fastlrann.models.signals.base import Scene, Signal, Training
+from fastlrann.models.signals.base import EVERY_TASK, Scene, Signal, Training
 from fastlrann.models.signals.terms import PerItem, Term
 
 NO_EVENT = 1e300
@@ -17,6 +17,7 @@ NO_EVENT = 1e300
 @dataclass(frozen=True, eq=False)
 class Trending(Signal):
     name, solo = "trending", slice(3)
+    tasks = EVERY_TASK
     priors: ClassVar = {
         "short_trend": (0.0, 0.0),
         "medium_trend": (0.0, 0.4),

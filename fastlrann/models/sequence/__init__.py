@@ -1,0 +1,1 @@
+"""The sequence factors: a low-rank model of what comes next."""
