@@ -15,6 +15,7 @@ from benchmarks import OURS
 from benchmarks.classics import binary, implicit_als
 from benchmarks.peers import ndcg, seconds
 from benchmarks.tasks import FILES, RANDOM, task
+from fastlrann.data.parts import timed_by_row
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FITS = {"BPR": fl.fit_bpr, "ALS": fl.fit_als, "a blend": fl.fit}
@@ -101,7 +102,7 @@ def test_basket_quality(timed, data):
     """A tenth of the users are left out of the fit, and served from their training items."""
     own, shares = task(f"{data}, random"), {}
     out = own.train.user_ids[::10]
-    rest = own.train.filter(users=np.setdiff1d(own.train.user_ids, out)).timed_by_row(False)
+    rest = timed_by_row(own.train.filter(users=np.setdiff1d(own.train.user_ids, out)), False)
     histories = own.train.filter(users=out).to_frame().groupby("user")["item"].agg(list).to_dict()
     test = own.test.filter(users=list(histories))
 

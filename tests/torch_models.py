@@ -96,3 +96,36 @@ def train_as_the_paper(
             losses(model, loss, *batch).mean().backward()
             optimiser.step()
     return model
+
+
+class SequenceNetwork(torch.nn.Module):
+    """The sequence factors, on padded rows of items."""
+
+    def __init__(self, items, p=64, units=128, temperature=0.1, decays=(0.0, 0.5, 0.8, 0.97)):
+        super().__init__()
+        self.table = torch.nn.Parameter(0.02 * torch.randn(items, p))
+        self.bias = torch.nn.Parameter(torch.zeros(items))
+        self.gates = torch.nn.Parameter(torch.full((len(decays), p), 0.5))
+        self.inner = torch.nn.Linear(len(decays) * p, units)
+        self.outer = torch.nn.Linear(units, p, bias=False)
+        self.temperature, self.decays = temperature, torch.tensor(decays)
+
+    def rows(self, items):
+        found = torch.nn.functional.embedding(items, self.table)
+        return torch.nn.functional.normalize(found, dim=-1)
+
+    def states(self, items, asking, kept=1):
+        steps = torch.arange(items.shape[1])
+        back = steps[:, None] - steps
+        weights = self.decays[:, None, None] ** back.clamp(min=0) * (back >= 0)
+        weights = torch.nn.functional.normalize(weights, dim=-1)
+        sums = torch.einsum("dts,bsk->btdk", weights, self.rows(items) * kept)[asking]
+        states = (sums * self.gates).sum(1) + self.outer(self.inner(sums.flatten(1)).relu())
+        return torch.nn.functional.normalize(states, dim=-1) / self.temperature
+
+    def loss(self, items, asking, negatives, corrections, kept=1):
+        states, targets = self.states(items, asking, kept), items.roll(-1, 1)[asking]
+        own = (states * self.rows(targets)).sum(1) + self.bias[targets] + corrections[targets]
+        others = states @ self.rows(negatives).T + (self.bias[negatives] + corrections[negatives])
+        others = others.masked_fill(negatives == targets[:, None], -torch.inf)
+        return -torch.cat([own[:, None], others], 1).log_softmax(1)[:, 0].mean()

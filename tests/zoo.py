@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -11,9 +12,21 @@ import pandas as pd
 from scipy import sparse
 
 import fastlrann as fl
+from fastlrann.data.interactions import as_interactions
 from fastlrann.models.kinds import KINDS
 
 FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def in_some_order(table):
+    """Data without times in an order that depends on its pairs alone, and in which they mix."""
+    data = as_interactions(table)
+    if data.events.times is not None:
+        return data
+    if data.source is not None:
+        return in_some_order(data.source).judged()
+    keys = data.events.users * 7919.0 + data.events.items * 104729.0
+    return replace(data, events=data.events.take(np.argsort(np.sin(keys), kind="stable")))
 
 
 def _small(name):
@@ -24,6 +37,7 @@ def _small(name):
         if kind.settings().learns_from == "values":  # or an array's zeros would count as observed
             data = sparse.csr_array(data) if isinstance(data, np.ndarray) else data
             data = fl.Interactions.from_frame(data) if isinstance(data, pd.DataFrame) else data
+        data = in_some_order(data) if name == "sequence" else data
         if name == "auto" and isinstance(data, fl.Interactions | pd.DataFrame):
             data = fl.Interactions.from_frame(data) if isinstance(data, pd.DataFrame) else data
             data = data.liked(1e-9) if data.kind == "rating" else data  # as the others read ratings
@@ -125,3 +139,16 @@ def python(code, *arguments, timeout=300, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@cache
+def walks(users=300, items=60, steps=12, timed=True):
+    """Each user mostly goes from an item to the seventh after it."""
+    rng = np.random.default_rng(0)
+    jumps = np.where(rng.random((users, steps)) < 0.8, 7, rng.integers(1, items, (users, steps)))
+    jumps[:, 0] = rng.integers(0, items, users)
+    frame = pd.DataFrame(
+        {"user": np.arange(users).repeat(steps), "item": (jumps.cumsum(1) % items).ravel()}
+    )
+    times = 1_700_000_000 + (rng.integers(0, 10**6, (users, 1)) + 60 * np.arange(steps)).ravel()
+    return frame.assign(time=times) if timed else frame

@@ -10,6 +10,7 @@ from fastlrann.data.meaning import KINDS as VALUE_KINDS
 from fastlrann.data.meaning import OWN_MEAN
 from fastlrann.data.names import ROLES
 from fastlrann.evaluation.held_out import METRICS
+from fastlrann.evaluation.next_events import TASKS
 from fastlrann.io.text_file import LAYOUTS
 from fastlrann.models.kinds import KINDS
 
@@ -138,6 +139,7 @@ def recommend(parser: argparse.ArgumentParser) -> None:
     who.add_argument(
         "--basket", nargs="*", action="extend", metavar="ID", help="the items of a new visitor"
     )
+    parser.add_argument("--session", **_IDS, help="what the one user has just chosen, in order")
     _lists(parser)
     _seen(parser)
     _rules(parser)
@@ -158,6 +160,10 @@ def evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metrics", nargs="+", choices=METRICS, metavar="NAME", help=", ".join(METRICS)
     )
+    parser.add_argument(
+        "--task", choices=TASKS,
+        help="next asks for each event in turn (default: what the model was fitted for)",
+    )  # fmt: skip
     _seen(parser)
     _rules(parser)
     _positives(parser, "by default, the rule that fit used applies", "whatever fit used")

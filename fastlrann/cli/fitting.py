@@ -60,7 +60,8 @@ def fit(arguments: Namespace) -> None:
         return kind.fit(in_form(part, examples, rule), **options).with_notes(**notes)
 
     if arguments.holdout is not None:
-        train, test = _held_out(data, arguments.holdout, arguments.seed or 0)
+        ordered = name == "sequence" or options.get("task") == "next"
+        train, test = _held_out(data, arguments.holdout, arguments.seed or 0, ordered)
         train = train.filter()
         _measure(fitted(train), fl.fit_popular(in_form(train, "positives", rule)), test)
         say("Fitting again on all the data")
@@ -103,13 +104,14 @@ def _kind_with(options: dict[str, object]) -> str:
 
 
 def _held_out(
-    data: fl.Interactions, holdout: str, seed: int
+    data: fl.Interactions, holdout: str, seed: int, ordered: bool
 ) -> tuple[fl.Interactions, fl.Interactions]:
     """A number below 1 is a share, and anything else is the time at which the test data begins."""
     if NUMBER.fullmatch(holdout) and float(holdout) < 1:
         by_time = telling_times(data) is not None
-        train, test = data.split(float(holdout), by="time" if by_time else "random", seed=seed)
-        which = "the latest" if by_time else "a random"
+        by = "time" if by_time else "last" if ordered else "random"
+        train, test = data.split(float(holdout), by=by, seed=seed)
+        which = "a random" if by == "random" else "the latest"
     else:
         try:
             train, test = data.split(at=holdout)
@@ -127,8 +129,8 @@ def _measure(model: fl.Model, popular: fl.Model, test: fl.Interactions) -> None:
     known = test.aligned(model.seen.users, model.seen.items)
     for name, rival in (("model", model), ("popularity", popular)):
         with warnings.catch_warnings(action="ignore"):  # the line below says what they would
-            report = fl.evaluate(rival, known, exclude_seen=model.excludes_seen)
-        rows[name] = {metric: report[metric] for metric in ("ndcg", "recall", "hit", "coverage")}
+            report = fl.evaluate(rival, known, task=model.task, exclude_seen=model.excludes_seen)
+        rows[name] = {m: report[m] for m in ("ndcg", "recall", "hit", "coverage") if m in report}
     left_out = f"{len(test) - len(known):,} pairs with a new user or item"
     left_out += f", and {report.leaked:,} repeats (see --include-seen)" * (
         model.excludes_seen and report.leaked > 0

@@ -36,11 +36,14 @@ class _Rules(TypedDict):
 def recommend(arguments: Namespace) -> None:
     model = _model(arguments)
     options, rules = _list_options(arguments, model), _rules(arguments)
+    if arguments.session and len(arguments.users or ()) != 1:
+        raise ValueError("--session needs one --user; for a visitor, use --basket")
     if arguments.basket is None:
         users = typed_ids(arguments.users, model.seen.users)
-        frame = model.recommend(users, unknown=arguments.unknown, **options, **rules).to_frame(
-            arguments.columns
-        )
+        session = arguments.session and typed_basket(arguments.session, model.seen.items)
+        frame = model.recommend(
+            users, session=session, unknown=arguments.unknown, **options, **rules
+        ).to_frame(arguments.columns)
     else:
         basket = typed_basket(arguments.basket, model.seen.items)
         frame = model.recommend_for(basket, **options, **rules).to_frame(arguments.columns)
@@ -74,7 +77,7 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.metrics != ["rmse"]:
         report_positives(data, model)
     options = {"metrics": arguments.metrics, "threads": arguments.threads, **_rules(arguments)}
-    figures = fl.evaluate(model, data, arguments.k, **options)
+    figures = fl.evaluate(model, data, arguments.k, task=arguments.task or model.task, **options)
     _deliver(
         pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out
     )

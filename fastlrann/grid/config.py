@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 
+from fastlrann.evaluation.next_events import TASKS
 from fastlrann.grid.custom import CUSTOM, NamedLoss, allow_imports_from
 from fastlrann.grid.plan import (
     DEFAULT_BPR,
@@ -29,7 +30,7 @@ from fastlrann.training.recipe import DEFAULT_P
 
 MAX_RUNS = 100_000
 MAX_FOLDS = 20
-_TOP_KEYS = ("protocol", "k", "seeds", "covariance", "split", "folds", "exclude_seen")
+_TOP_KEYS = ("protocol", "k", "seeds", "covariance", "split", "folds", "exclude_seen", "task")
 _EMBEDDINGS = ("random", "pretrained", "frozen")
 
 
@@ -72,9 +73,15 @@ def _grid(table: Record, protocol: str | None) -> Grid:
     protocol = one_of("protocol", protocol or stated, PROTOCOLS)
     seeds = _seeds(table.get("seeds", 3))
 
+    task = one_of("task", table.get("task", "lists"), TASKS)
+    if task == "next" and (table.get("split") == "random" or CUSTOM in table):
+        raise ValueError("task = 'next' needs split = 'time' or 'last', and takes no [custom]")
+
     candidates: list[Candidate] = []
     for model in (*KINDS, CUSTOM):
         for section in _as_list(table.get(model, [])):
+            if task == "next" and model == "auto" and isinstance(section, dict):
+                section = {"task": task} | section
             try:
                 found = {repr(c): c for c in _candidates(model, section, seeds)}.values()
             except (ValueError, TypeError) as error:
@@ -94,7 +101,11 @@ def _grid(table: Record, protocol: str | None) -> Grid:
 
     covariance = flag("covariance", table.get("covariance", False))
     cut = (
-        one_of("split", table.get("split", "random"), ("random", "time", "last")),
+        one_of(
+            "split",
+            table.get("split", "last" if task == "next" else "random"),
+            ("random", "time", "last"),
+        ),
         whole("folds", table.get("folds", 1), 1, MAX_FOLDS),
         flag("exclude_seen", table.get("exclude_seen", True)),
     )
@@ -102,7 +113,7 @@ def _grid(table: Record, protocol: str | None) -> Grid:
         raise ValueError("covariance needs one random split; remove split and folds")
     if cut != ("random", 1, True) and protocol_named(protocol).searched_on == "test":
         raise ValueError(f"the {protocol} protocol fixes split, folds and exclude_seen")
-    grid = Grid(protocol, whole("k", table.get("k", 10)), seeds, covariance, candidates, *cut)
+    grid = Grid(protocol, whole("k", table.get("k", 10)), seeds, covariance, candidates, *cut, task)
     sizes = {c.settings.get("p", DEFAULT_P) for c in candidates if c.name == grid.baseline}
     if any(
         needs_pretraining(c.settings) and "p" in c.settings and sizes != {c.settings["p"]}

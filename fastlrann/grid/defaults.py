@@ -35,4 +35,5 @@ def default_config(data: Interactions) -> Record:
         if len(returning) >= _FEWEST_RETURNING:
             half_lives = multiples(usual_span(times), 0.003, 0.01, 0.03, 0.1)
             config |= {"split": "time", "popular": {"name": "Trending", "half_life": half_lives}}
+            config |= {"sequence": {"seeds": 1}} if small else {}
     return config

@@ -52,6 +52,7 @@ class Grid:
     split: str = "random"
     folds: int = 1
     exclude_seen: bool = True
+    task: str = "lists"
 
     @classmethod
     def from_json(cls, stored: Record) -> Self:
@@ -67,7 +68,7 @@ class Grid:
         return ["covariance"] * self.covariance
 
     def to_json(self) -> Record:
-        return _stored(self, "split", "folds", "exclude_seen")
+        return _stored(self, "split", "folds", "exclude_seen", "task")
 
 
 @dataclass(frozen=True)

@@ -164,7 +164,7 @@ def _test(run: Run, inputs: Inputs, pretrained: Model | None, threads: int) -> R
             model = fit(run, splits.training(examples), inputs, pretrained, threads)
         record["validation_ndcg"] = splits.search.measure(model, k, threads)["ndcg"]
     if len(inputs.splits) > 1:
-        record["users"] = test.query.rows.tolist()
+        record["users"] = test.seen.users.find(report.per_user.index.to_numpy()).tolist()
     return record | {"epochs": [figures], "ndcg_per_user": report.per_user["ndcg"].tolist()}
 
 

@@ -21,9 +21,10 @@ from fastlrann.grid.protocol import Protocol
 from fastlrann.selection.splits import Splits
 from fastlrann.selection.timed_splits import TimedSplits
 
+_ONLY_EARLIER = " Only earlier users and items are scored."
 _SPLITS = {
     "random": "The test data is a random share of the pairs.",
-    "time": "The test data comes after all the rest. Only earlier users and items are scored.",
+    "time": "The test data comes after all the rest." + _ONLY_EARLIER,
     "last": "The test data is each user's latest item.",
 }
 
@@ -33,7 +34,7 @@ class ValidationProtocol(Protocol):
 
     def split(self, data: Interactions, grid: Grid) -> Sequence[Splits | TimedSplits]:
         if grid.split != "random":
-            return TimedSplits.folds(data, grid.split, grid.folds, grid.exclude_seen)
+            return TimedSplits.folds(data, grid.split, grid.folds, grid.exclude_seen, grid.task)
         return [Splits.of(data, n, grid.folds, grid.exclude_seen) for n in range(grid.folds)]
 
     def references(self, seeds: list[int]) -> list[Candidate]:
@@ -104,7 +105,9 @@ class ValidationProtocol(Protocol):
         runs = "seeds and folds" if grid.folds > 1 else "seeds"
         seen = "left out" if grid.exclude_seen else "allowed"
         return [
-            _SPLITS[grid.split] + f" There are {grid.folds} such folds." * (grid.folds > 1),
+            _SPLITS[grid.split].removesuffix(_ONLY_EARLIER * (grid.task == "next"))
+            + f" There are {grid.folds} such folds." * (grid.folds > 1),
+            *["Each event was asked for in turn, given those before it."] * (grid.task == "next"),
             "Settings and epochs were selected on validation data, and the test set was scored "
             f"once, with seen items {seen}.",
             f"ndcg_low to ndcg_high is the 95% interval over {runs}.",

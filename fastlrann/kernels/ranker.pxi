@@ -116,24 +116,33 @@ cdef class Ranker:
                     self.take_tile(row, tile, slabs_above(tile, size, self.heaps[row, 0].score), size,
                                    first)
 
-    def offer(self, const Entry[:, ::1] entries):
-        """Rank these entries alone and return True, unless some list would not be full."""
-        cdef Py_ssize_t row, n, low, high, middle, k = self.heaps.shape[1]
+    cdef inline bint hides(self, Py_ssize_t row, int32_t item) noexcept:
+        cdef Py_ssize_t middle, low = self.cursors[row, 0], high = self.cursors[row, 1]
+        while low < high:
+            middle = (low + high) // 2
+            if self.hidden[middle] < item:
+                low = middle + 1
+            else:
+                high = middle
+        return low < self.cursors[row, 1] and self.hidden[low] == item
+
+    def offer(self, const Entry[:, ::1] entries, const int64_t[::1] starts,
+              const int32_t[::1] passed_over):
+        """Rank these entries alone and return True, if that is sure to give the best lists.
+
+        They must be each user's best but for the items `passed_over`.
+        """
+        cdef Py_ssize_t row, n, k = self.heaps.shape[1]
         cdef Entry entry
         cdef bint full = True
         for row in range(entries.shape[0]):
+            for n in range(starts[row], starts[row + 1]):
+                full &= self.hides(row, passed_over[n])
             for n in range(entries.shape[1]):
-                entry, low, high = entries[row, n], self.cursors[row, 0], self.cursors[row, 1]
-                if entry.item < 0 or not worse(self.heaps[row, 0], entry):
-                    continue
-                while low < high:
-                    middle = (low + high) // 2
-                    if self.hidden[middle] < entry.item:
-                        low = middle + 1
-                    else:
-                        high = middle
-                if low == self.cursors[row, 1] or self.hidden[low] != entry.item:
-                    replace_worst(&self.heaps[row, 0], k, entry)
+                entry = entries[row, n]
+                if entry.item >= 0 and worse(self.heaps[row, 0], entry):
+                    if not self.hides(row, entry.item):
+                        replace_worst(&self.heaps[row, 0], k, entry)
             full &= self.heaps[row, 0].item >= 0
         if not full:
             for row in range(entries.shape[0]):
@@ -172,3 +181,28 @@ cdef class Ranker:
 
 
 ENTRY = np.dtype([("score", np.float32), ("item", np.int32)])
+
+
+def move_leading(Entry[:, ::1] lists, const float[:, ::1] moves, const uint8_t[::1] warm,
+                 const int64_t[::1] history_starts):
+    """Add the moves to the scores, and lift each list so that none falls below its old end.
+
+    An item that is not warm moves by the others' mean. A user without a history keeps their list.
+    """
+    cdef Py_ssize_t row, n, size, counted
+    cdef float usual, last, lowest
+    with nogil:
+        for row in range(lists.shape[0]):
+            size, counted, usual, lowest = 0, 0, 0, INFINITY
+            while size < lists.shape[1] and lists[row, size].item >= 0:
+                counted += warm[lists[row, size].item]
+                usual += warm[lists[row, size].item] * moves[row, size]
+                size += 1
+            if not counted or history_starts[row] == history_starts[row + 1]:
+                continue
+            last = lists[row, size - 1].score
+            for n in range(size):
+                lists[row, n].score += moves[row, n] if warm[lists[row, n].item] else usual / counted
+                lowest = min(lowest, lists[row, n].score)
+            for n in range(size):  # the margin is for rounding
+                lists[row, n].score += last - lowest + 1e-3 + 1e-6 * fabsf(last)

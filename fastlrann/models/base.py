@@ -54,6 +54,8 @@ class Model(ABC):
 
     kind: ClassVar[str]  # the name that its files carry
     _unrelated: ClassVar[float] = 0  # the similarity of two items that nothing connects
+    _has_vectors: ClassVar[bool] = True
+    _longest_basket: float = np.inf  # a visitor with more events is scored apart
 
     def __repr__(self) -> str:
         users, items = self.seen.shape
@@ -222,7 +224,7 @@ class Model(ABC):
 
     def _hidden_of(self, visits: Visits, exclude_seen: ExcludeSeen | None) -> Pairs:
         if exclude_seen is None:
-            exclude_seen = self.excludes_seen or self.seen.trails is None
+            exclude_seen = self.excludes_seen or self.task == "lists"
         own = visits.baskets.with_values(None)
         return own if leaves_out(exclude_seen) else Pairs.empty(own.shape)
 
@@ -284,14 +286,15 @@ class Model(ABC):
         >>> [side.shape for side in fl.fit_bpr(fl.datasets.synthetic(50, 40, 500), 8).vectors()]
         [(50, 10), (40, 10)]
         """
-        if type(scorer := self.scorer) is not DotScorer:
+        if not (self._has_vectors and isinstance(scorer := self.scorer, DotScorer)):
             raise TypeError(
                 f"the scores of this {type(self).__name__} are not inner products, so it has no "
                 "vectors; fit_als and fit_bpr give models that do"
             )
-        users, items = scorer.user_bias, scorer.packed.bias
+        factors, users, _ = scorer.side(np.arange(len(self.user_ids), dtype=np.int32))
+        items = scorer.packed.bias
         return (
-            np.column_stack([scorer.user_factors, np.ones_like(users), users]),
+            np.column_stack([factors, np.ones_like(users), users]),
             np.column_stack([scorer.packed.factors, items, np.ones_like(items)]),
         )
 
@@ -432,6 +435,11 @@ class Model(ABC):
         return self.state.settings.get("exclude_seen", True)
 
     @property
+    def task(self) -> str:
+        """What the model was fitted for: "lists" or "next"."""
+        return "lists" if self.seen.trails is None else "next"
+
+    @property
     def predicts_from(self) -> float | None:
         """The present, for a model that was made to predict what follows it."""
         return None
@@ -455,15 +463,16 @@ class Model(ABC):
         if visits is None:
             if np.count_nonzero(known) == len(rows):
                 return [Audience(places, self.scorer, rows)]
-            active = np.zeros_like(known)
+            active = long = np.zeros_like(known)
         else:
             telling = visits.sessions.where(self.has_evidence.take(visits.sessions.items))
             visits = visits if telling is visits.sessions else Visits(self.seen, telling)
             if len(rows) == 1 and len(telling) and not known[0]:  # the call that must be quickest
                 return [Audience(places, self.visit_scorer(visits), places)]
             active, starts = telling.counts() > 0, self.seen.positives.starts
+            long = telling.counts() > self._longest_basket
             known &= ~active | (starts[rows.clip(0)] < starts[rows.clip(0) + 1])
-        groups, found = 2 * active + known, []
+        groups, found = 2 * active + known + 2 * (long & ~known), []
         for group in set(groups.tolist()):
             own = places[groups == group]
             if group == 0:
@@ -471,7 +480,7 @@ class Model(ABC):
             elif group == 1:
                 found.append(Audience(own, self.scorer, rows[own]))
             elif visits is not None:
-                part = visits.take(own) if group == 2 else replace(visits, rows=rows).take(own)
+                part = (replace(visits, rows=rows) if group == 3 else visits).take(own)
                 found.append(Audience(own, self.visit_scorer(part), places[: len(own)]))
         return found
 

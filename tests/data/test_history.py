@@ -69,6 +69,11 @@ def test_any_batches_in_any_order_equal_one_fit(tmp_path, name, rule, data):
     first, *later = (part for _, part in events.groupby(frame["batch"]))
     liked, merged = by_the_manual(frame, rule)
     assume(liked and by_the_manual(frame.loc[first.index], rule)[0])
+    early = (
+        [user for user, _ in by_the_manual(frame.loc[first.index], rule)[0]],
+        [u for u, _ in liked],
+    )
+    assume(name != "sequence" or all(len(set(users)) < len(users) for users in early))
 
     def fitted(rows):
         judge = "binarize" if name == "bce" else "liked"

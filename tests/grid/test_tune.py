@@ -5,11 +5,12 @@ import pytest
 from zoo import assert_same_model, shop
 
 import fastlrann as fl
+from fastlrann.data.parts import timed_by_row
 from fastlrann.models.kinds import KINDS
 
 
 def test_the_winner_on_validation_data_is_refitted_on_everything(tmp_path):
-    data = shop().timed_by_row(False)
+    data = timed_by_row(shop(), False)
     best = fl.tune(fl.fit_bpr, data, l2=[1.0, 0.05], p=np.array([1, 8]), epochs=10)
     assert best.trials[["l2", "p"]].values.tolist()[0] == [0.05, 8]
     assert len(best.trials) == 4 and best.trials["ndcg"].is_monotonic_decreasing

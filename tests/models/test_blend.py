@@ -15,6 +15,7 @@ from fastlrann.models.blend.catalogue import SIGNALS
 from fastlrann.models.blend.regression import Choices
 from fastlrann.models.signals.base import Signal
 from fastlrann.models.signals.terms import PerItem, PerPositive
+from fastlrann.runtime.threads import Crew
 
 
 @cache
@@ -35,7 +36,7 @@ def weights_of(model):
 def with_every_term(data):
     """Too little evidence drops nothing, so all the arrays are there; the weights are arbitrary."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fastlrann.models.blend.fit.validation_cuts", lambda *_: [])
+        patch.setattr("fastlrann.models.blend.fitting.validation_cuts", lambda *_: [])
         model = fl.fit(data, exclude_seen=False, effort=0.25)
     rng = np.random.default_rng(0)
     weights = {term: rng.normal(size=3).tolist() for term in model.settings["weights"]}
@@ -131,7 +132,7 @@ def test_the_weights_maximise_the_stated_likelihood():
         return (5 * spreads**2 + 2) @ (weights - prior) ** 2 - shares[range(400), chosen].sum()
 
     choices = Choices(
-        columns.reshape(3, -1).astype("f"), np.full(400, 6), np.eye(6)[chosen].ravel()
+        columns.reshape(3, -1).astype("f"), np.full(400, 6), np.eye(6)[chosen].ravel(), Crew(1)
     )
     np.testing.assert_allclose(
         choices.best(prior, np.full(3, 0.5)).weights, optimize.minimize(loss, prior).x, atol=0.01
@@ -271,7 +272,7 @@ def test_threads_change_nothing_with_times_and_repeats():
 
 
 def test_effort_scales_the_work_and_progress_shows(ratings, capsys, monkeypatch):
-    monkeypatch.setattr("fastlrann.models.blend.fit.validation_cuts", lambda *_: [])
+    monkeypatch.setattr("fastlrann.models.blend.fitting.validation_cuts", lambda *_: [])
     quick, long = (fl.fit(ratings.liked(), effort=e, progress=True).settings for e in (0.25, 2))
     quick, long = quick["signals"]["bpr"], long["signals"]["bpr"]
     assert quick["epochs"] < long["epochs"] and long["members"] == 3

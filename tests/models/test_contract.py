@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from zoo import FITS, all_scores, assert_same_model, is_personal, pair_set, pairs
@@ -57,7 +57,7 @@ def test_what_the_user_rated_low_is_never_offered(fit, ratings):
 
 def test_ids_come_back_as_given(fit):
     big = 2**53
-    model = fit(pairs(("007", big), ("7", big + 1), ("10", big + 2)))
+    model = fit(pairs(("007", big), ("007", big), ("7", big + 1), ("10", big + 2)))
     assert model.user_ids.tolist() == ["007", "7", "10"]
     assert set(model.recommend("007").items.tolist()) == {big + 1, big + 2}
     with pytest.raises(fl.UnknownIdError, match=r"10 of type int.*text"):
@@ -259,6 +259,7 @@ def test_odd_shapes(name, users, items, p, k, seed):
     rng = np.random.default_rng(seed)
     matrix = rng.random((users, items)) < rng.random()
     matrix[-1, -1] = True
+    assume(name != "sequence" or matrix.sum(axis=1).max() > 1)
     options = (
         {}
         if not KINDS[name].takes("negatives")

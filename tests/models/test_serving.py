@@ -36,7 +36,7 @@ def test_a_basket_gets_its_own_groups_items(model):
     top = model.recommend_for(basket, k=5)
     assert len(top) == 5 and not set(top.items) & set(basket)
     assert not is_personal(model) or set(top.items) <= set(range(20, 40))
-    noisy = model.recommend_for(np.array([999, 21, 21, *basket[1:]]), k=5)
+    noisy = model.recommend_for(np.array([999, *[21] * (model.task == "lists"), *basket]), k=5)
     pd.testing.assert_frame_equal(noisy.to_frame(), top.to_frame())
     assert len(model.recommend_for(basket, k=99, exclude_seen=False)) == 63
 
@@ -110,6 +110,7 @@ def test_caps_give_the_greedy_list(variant, seed, items, k, most):
     seen = rng.random((3, items)) < 0.2
     factors = rng.integers(-2, 3, (items, 2)) + 3 * shelves[:, None]  # with ties, and clustered
     table = pd.DataFrame({"shelf": shelves, "tags": ["|".join(own) for own in tags]})
+    table.index.name = "item"
     model = fl.Factorization(rng.integers(-2, 3, (3, 2)), factors, seen).fold_in(items=table)
     allowed = [None, np.arange(0, items, 2), {n: np.arange(n, items, 3) for n in range(3)}][
         seed % 3

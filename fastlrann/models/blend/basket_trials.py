@@ -9,6 +9,8 @@ from fastlrann.models.blend.catalogue import Catalogue
 from fastlrann.models.blend.weighing import Trial
 from fastlrann.ranking.baskets import Visits
 
+# Without and with whole orders to learn from. A longer basket is more like a user's history.
+LONGEST_BASKET = 10, 100
 _ALONE = 0.3  # of the baskets hold one item, as a product page does; others are of every size
 
 
@@ -66,7 +68,7 @@ def _later_orders(
     orders = orders.take(
         rows := rng.permutation(np.tile(several, 3 if len(several) < most else 1))[:most]
     )
-    given = _some(orders, _sizes(orders.counts() // 2, rng), rng)
+    given = _some(orders, _sizes((orders.counts() // 2).clip(0, LONGEST_BASKET[True]), rng), rng)
     rest = orders.where(~given)
     targets = Pairs.pattern(rest.owners(), rest.items, (len(rows), cut.targets.width))
     return orders.where(given), targets, users[rows]
@@ -80,7 +82,7 @@ def _parts_of_users(
     (rows := np.full(len(cut.train.users), -1, np.int32))[users] = np.arange(len(users))
     events = events.take(rows[events.users] >= 0)
     trails = Trails.of(rows[events.users], events.items, events.times, len(users))
-    sizes = _sizes(trails.counts(), rng)
+    sizes = _sizes(trails.counts().clip(0, LONGEST_BASKET[False]), rng)
     if cut.by_time:
         return (
             trails.where(trails.steps_left() < sizes.repeat(trails.counts())),

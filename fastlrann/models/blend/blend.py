@@ -58,7 +58,7 @@ class Blend(Model):
         items, and is 0 for a signal that was dropped.
     """
 
-    kind = "blend"
+    kind, _has_vectors = "blend", False
 
     def adopt(self, state: State) -> None:
         super().adopt(state)
@@ -80,7 +80,10 @@ class Blend(Model):
         task = one_of("task", settings.get("task", "lists"), TASKS)
         if (task == "next") != (state.seen.trails is not None):
             raise ValueError("its task does not fit its history")
-        self._reranker = None
+        self._reranker, self._longest_basket = (
+            None,
+            positive("size", settings.get("longest_basket", 1)),
+        )
         if "reranker" in settings:
             self._reranker = restored(Reranker, "reranker", state.arrays, settings["reranker"])
             self._reranker.check(len(settings["reranked_terms"]))
@@ -137,8 +140,10 @@ class Blend(Model):
             return Reranked(
                 self._shortlists, self._reranker, lambda own: visiting(visits.take(own))
             )
-        mixture = self._for_baskets if visits.rows is None else self._for_visits
-        return mixture.scorer(visiting(visits))
+        if visits.rows is not None:
+            return self._for_visits.scorer(visiting(visits))
+        short = visits.sessions.starts[1] <= self._longest_basket  # as the first is, so are all
+        return (self._for_baskets if short else self._mixture).scorer(visiting(visits))
 
     def contributions(self, user: int, item: int) -> np.ndarray:
         return self._mixture.contributions(Context.known(self.seen, np.array([user])), item)

@@ -8,7 +8,7 @@ from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.scan import rank
 
-_PAGES, _LENGTH, _ROUNDS = 600, 10, 3
+_PAGES, _LENGTH, _ROUNDS = 600, 10, 20
 _MOST_SHARE = 0.16  # of the pages; a small catalogue is allowed more
 _SMALL_CATALOGUE = 400
 
@@ -23,11 +23,14 @@ def crowding(mixture: Mixture) -> list[tuple[int, float]]:
         return []
     pages = catalogue.visiting(Visits(seen, Trails(np.arange(len(items) + 1), items.copy())))
     rows = np.arange(len(items), dtype=np.int32)
-    best = rank(mixture.scorer(pages), Query(rows, rows, pages.liked, rows), 4 * _LENGTH, 1).best
+    best = rank(mixture.scorer(pages), Query(rows, rows, pages.liked, rows), 6 * _LENGTH, 1).best
     losses = np.zeros(len(seen.items), np.float32)
     for _ in range(_ROUNDS):  # one item's loss lets others in
         scores = best["score"] - losses[best["item"]]
         leads = scores - np.sort(scores, axis=1)[:, -_LENGTH - 1, None]
-        for item in np.flatnonzero(np.bincount(best["item"][leads > 0]) > most):
+        shown = np.bincount(best["item"][leads > 0])
+        if shown.max(initial=0) <= 1.05 * most:
+            break
+        for item in np.flatnonzero(shown > most):
             losses[item] += np.sort(leads[best["item"] == item])[-most - 1]
     return [(int(item), float(losses[item])) for item in np.flatnonzero(losses)]

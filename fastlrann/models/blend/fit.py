@@ -13,7 +13,7 @@ from fastlrann.evaluation.validation import LATEST_SHARE, telling_times
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.blend.blend import Blend
 from fastlrann.models.blend.fitting import STEPS, Fitting
-from fastlrann.models.sequence.order import ordered_positives, refuse_matrix
+from fastlrann.models.sequence.order import ordered_data, ordered_positives
 from fastlrann.models.signals.base import Clock, Scene, Training
 from fastlrann.runtime.checks import as_seed, flag, one_of, positive
 from fastlrann.runtime.display import progress_bar
@@ -83,9 +83,10 @@ def fit(
     """
     BlendSettings(task=task, exclude_seen=exclude_seen, effort=effort)
     seed = as_seed(seed)
-    if task == "next":
-        refuse_matrix(data)
-    threads, data = thread_count(threads), as_interactions(data)
+    threads, data = (
+        thread_count(threads),
+        (ordered_data if task == "next" else as_interactions)(data),
+    )
     if data.kind == "rating":
         count, data = len(data), data.liked()
         warnings.warn(

@@ -11,13 +11,20 @@ from fastlrann.data.seen import Seen
 from fastlrann.data.trails import Trails
 from fastlrann.evaluation.validation import Cut, validation_cuts
 from fastlrann.models.arrays import stored_fields
-from fastlrann.models.blend.basket_trials import basket_trials
+from fastlrann.models.blend.basket_trials import LONGEST_BASKET, basket_trials
 from fastlrann.models.blend.blend import WEIGHTS_OF, Blend, state_of
 from fastlrann.models.blend.catalogue import SIGNALS, Balance, Catalogue, Weights, has_weight
 from fastlrann.models.blend.mixture import Mixture
 from fastlrann.models.blend.next_fit import MOST_QUESTIONS, NextTrials, held_out
 from fastlrann.models.blend.reranking import Reranker
-from fastlrann.models.blend.weighing import Signals, Trial, Verdict, prior_weights, weigh
+from fastlrann.models.blend.weighing import (
+    Signals,
+    Trial,
+    Verdict,
+    prior_weights,
+    weigh,
+    weigh_quickly,
+)
 from fastlrann.models.signals.base import Clock, Scene, Signal, Training
 from fastlrann.models.signals.terms import Context
 
@@ -65,6 +72,8 @@ class Fitting:
         }
         for task, weights in every.items():
             settings[WEIGHTS_OF[task]] = {term: list(weight) for term, weight in weights.items()}
+        if "baskets" in every:
+            settings["longest_basket"] = LONGEST_BASKET["visits" in every]
         if self.reranker is None:
             return Blend.from_state(state_of(scene, settings))
         arrays, constants = stored_fields("reranker", self.reranker)
@@ -89,7 +98,7 @@ class Fitting:
         for cut in validation_cuts(log, self.scene.exclude_seen, seed, most, _FOLDS):
             self.scene = self.scene if cut.by_time else replace(self.scene, clock=None)
             own = self._trial(cut)
-            more = basket_trials(own.catalogue, cut, most // 3, np.random.default_rng([seed, 6]))
+            more = basket_trials(own.catalogue, cut, most // 4, np.random.default_rng([seed, 6]))
             for task, trial in ({"lists": own} | more).items():
                 trials[task].append(trial)
             del cut
@@ -98,9 +107,7 @@ class Fitting:
             # A costly signal that lists can do without is not fitted again for baskets alone.
             offered = self._offered(self.scene, task)
             signals = [k for k in offered if has_weight(k, verdict.weights) or k.cost < 1]
-            self.other_weights[task] = weigh(
-                trials[task], signals, self.scene.clock is not None
-            ).weights
+            self.other_weights[task] = weigh_quickly(trials[task], signals, bool(self.scene.clock))
         return verdict
 
     def _rehearsal_scene(self, train: Interactions) -> Scene:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlrann.data.pairs import starts_of
+from fastlrann.runtime.threads import Crew, even_slices
 
+_AT_ONCE = 4096  # candidates, which then stay in the cache
 _PULL = 10.0  # towards the prior, in held-out positives' worth of evidence
 
 
@@ -33,7 +35,10 @@ class Choices:
     `credit` is each candidate's weight as a held-out positive, and each user has some.
     """
 
-    def __init__(self, columns: np.ndarray, lengths: np.ndarray, credit: np.ndarray) -> None:
+    def __init__(
+        self, columns: np.ndarray, lengths: np.ndarray, credit: np.ndarray, crew: Crew
+    ) -> None:
+        self.crew, self.parts = crew, even_slices(lengths, _AT_ONCE)
         self.lengths, self.firsts = lengths, starts_of(lengths)[:-1]
         for column in columns:  # a softmax ignores a user's mean, and float32 is better without it
             column -= np.repeat(np.add.reduceat(column, self.firsts) / lengths.astype("f"), lengths)
@@ -70,9 +75,17 @@ class Choices:
         return loss, shares * np.repeat(self.totals / sums, self.lengths)
 
     def _slopes(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weighed = self.columns * shares
-        means = np.add.reduceat(weighed, self.firsts, axis=1).astype(float)
-        curvature = weighed @ self.columns.T - (means / self.totals) @ means.T
+        def sums(users: slice) -> np.ndarray:
+            firsts = self.firsts[users]
+            part = slice(firsts[0], firsts[-1] + self.lengths[users][-1])
+            columns, roots = self.columns[:, part], np.sqrt(shares[part])
+            scaled = columns * roots
+            squares = scaled @ scaled.T
+            scaled *= roots
+            means = np.add.reduceat(scaled, firsts - firsts[0], axis=1).astype(float)
+            gradient = means.sum(axis=1) - columns @ self.credit[part]
+            return np.vstack([gradient, squares - (means / self.totals[users]) @ means.T])
+
+        gradient, *curvature = np.sum(self.crew.map(sums, self.parts), axis=0)
         values, vectors = np.linalg.eigh(curvature)  # rounding can leave it slightly indefinite
-        gradient = means.sum(axis=1) - self.columns @ self.credit
         return gradient, vectors * values.clip(0) @ vectors.T

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -47,14 +46,16 @@ class Shortlists:
         self.mixture, self.catalogue = mixture, mixture.catalogue
         self.leading = min(leading, len(self.catalogue.tilts))
         self._reader = TermReader(self.catalogue, terms)
+        self.warm = (self.catalogue.popularity > 0).view(np.uint8)
         self._ranks = np.log1p(np.arange(self.leading, dtype=np.float32))
+
+    def passed_over(self, users: Context) -> Pairs:
+        return users.liked if self.catalogue.scene.exclude_seen else Pairs.empty(users.liked.shape)
 
     def best(self, users: Context, rows: np.ndarray | None = None) -> np.ndarray:
         """Each user's entries, of which the item may be -1. `rows` are their scores, if at hand."""
         places = np.arange(users.liked.shape[0], dtype=np.int32)
-        hidden = (
-            users.liked if self.catalogue.scene.exclude_seen else Pairs.empty(users.liked.shape)
-        )
+        hidden = self.passed_over(users)
         best = np.empty((len(places), self.leading), kernels.ENTRY)
         ranker = kernels.Ranker(best, hidden.starts, hidden.items, places)
         if rows is None:
@@ -66,7 +67,7 @@ class Shortlists:
 
     def inputs(self, users: Context, best: np.ndarray) -> np.ndarray:
         """A row for each entry."""
-        items, scores = best["item"].ravel().clip(0), best["score"].clip(-1e6)
+        items, scores = np.maximum(best["item"].ravel(), 0), np.maximum(best["score"], -1e6)
         starts = np.arange(0, best.size + 1, self.leading)
         found = self._reader.read(users, starts, items, EXTRA_INPUTS)
         gaps, ranks, tilts, lengths = found[-EXTRA_INPUTS:].reshape(EXTRA_INPUTS, *best.shape)
@@ -74,11 +75,6 @@ class Shortlists:
         ranks[:], lengths[:] = self._ranks, np.log1p(users.lengths)[:, None]
         self.catalogue.tilts.take(items, out=tilts.ravel())
         return np.ascontiguousarray(found.T)
-
-    @cached_property
-    def warm(self) -> np.ndarray:
-        """A mask of the items with events. Its last entry is for the item -1."""
-        return np.append(self.catalogue.popularity > 0, False)
 
 
 class Reranked(SparseScorer):
@@ -103,17 +99,7 @@ class Reranked(SparseScorer):
         if self._network is None:
             return best
         moves = self._network.corrections(self._lists.inputs(users, best)).reshape(best.shape)
-        warm, scores = self._lists.warm[best["item"]], best["score"]
-        warm &= users.lengths[:, None] > 0
-        if np.count_nonzero(warm) < warm.size:  # the network has not learnt what to make of these
-            usual = (moves * warm).sum(axis=1) / warm.sum(axis=1, dtype=np.float32).clip(1)
-            moves = np.where(warm, moves, usual[:, None])
-        last, moved = np.where(best["item"] < 0, scores[:, :1], scores).min(axis=1), scores + moves
-        lowest = np.where(best["item"] < 0, np.float32(np.inf), moved).min(axis=1)
-        # The margin keeps rounding from putting one of them level with an item below.
-        with np.errstate(invalid="ignore"):
-            lifts = (last - lowest + (1e-3 + abs(last) * 1e-6)) * (users.lengths > 0)
-        best["score"] = moved + lifts[:, None]
+        kernels.move_leading(best, moves, self._lists.warm, users.liked.starts)
         return best
 
     def whole_rows(self, users: np.ndarray) -> np.ndarray:
@@ -127,6 +113,7 @@ class Reranked(SparseScorer):
     def feed(self, ranker: kernels.Ranker, users: np.ndarray, targets: Targets | None) -> None:
         if targets is None and self._subset is None:
             own = self._context_of(users)
-            if ranker.offer(self._corrected(own, self._lists.best(own))):
+            best, hidden = self._corrected(own, self._lists.best(own)), self._lists.passed_over(own)
+            if ranker.offer(best, hidden.starts, hidden.items):
                 return
         super().feed(ranker, users, targets)

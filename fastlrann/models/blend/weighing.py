@@ -17,6 +17,7 @@ from fastlrann.ranking.query import Query
 from fastlrann.ranking.scan import rank
 from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.blas import serial_blas
+from fastlrann.runtime.threads import Crew
 from fastlrann.training.loop import VALIDATION_K
 
 type Signals = Sequence[type[Signal]]
@@ -88,7 +89,7 @@ def prior_weights(signals: Signals, by_time: bool) -> Weights:
 
 def weigh(trials: list[Trial], signals: Signals, by_time: bool) -> Verdict:
     prior = prior_weights(signals, by_time)
-    terms, (tops, gains) = list(prior), _each(trials, prior)
+    tops, gains = _each(trials, prior)
     lists, solos = [[top] for top in tops], {}
     for signal in signals:
         tried = {
@@ -101,12 +102,9 @@ def weigh(trials: list[Trial], signals: Signals, by_time: bool) -> Verdict:
     weights, spreads = prior, dict.fromkeys(solos, 1.0)
     pools = [_union(own) for own in lists]
     for _ in range(_MOST_ROUNDS):
-        found = [trial.examples(pool, terms) for trial, pool in zip(trials, pools, strict=True)]
-        columns, lengths, credit = (np.concatenate(part, -1) for part in zip(*found, strict=True))
-        if not len(lengths):
+        if not (found := _fitted(trials, pools, signals, prior)):
             break
-        with serial_blas():
-            weights, spreads = _learnt(Choices(columns, lengths, credit), prior, signals)
+        weights, spreads = found
         # Weights that favour items outside the pool have not been tested on them.
         tops, gains = _each(trials, weights)
         before, pools = sum(map(len, pools)), [_union(own) for own in zip(pools, tops, strict=True)]
@@ -123,6 +121,31 @@ def weigh(trials: list[Trial], signals: Signals, by_time: bool) -> Verdict:
         {signal: float(own.mean()) for signal, (_, own) in solos.items()},
         float(gains.mean()),
     )
+
+
+def weigh_quickly(trials: list[Trial], signals: Signals, by_time: bool) -> Weights:
+    """The weights without a trial of each signal alone."""
+    weights = prior = prior_weights(signals, by_time)
+    pools: list[tuple[Pairs, ...]] = []
+    for _ in range(2):
+        pools.append(_each(trials, weights)[0])
+        found = _fitted(trials, [_union(own) for own in zip(*pools, strict=True)], signals, prior)
+        weights = found[0] if found else weights
+    return weights
+
+
+def _fitted(
+    trials: list[Trial], pools: list[Pairs], signals: Signals, prior: Weights
+) -> tuple[Weights, dict[str, float]] | None:
+    """What `_learnt` gives, if any pool holds a target."""
+    found = [trial.examples(pool, list(prior)) for trial, pool in zip(trials, pools, strict=True)]
+    columns, lengths, credit = (np.concatenate(part, -1) for part in zip(*found, strict=True))
+    with serial_blas(), Crew(trials[0].threads) as crew:
+        return (
+            _learnt(Choices(columns, lengths, credit, crew), prior, signals)
+            if len(lengths)
+            else None
+        )
 
 
 def _union(lists: Sequence[Pairs]) -> Pairs:

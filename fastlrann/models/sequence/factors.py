@@ -20,7 +20,7 @@ from fastlrann.runtime.checks import positive, whole
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.limits import MAX_P
 
-DECAYS, TEMPERATURE = (0.0, 0.5, 0.8, 0.97), 0.1
+DECAYS = 0.0, 0.5, 0.8, 0.97
 type Product = Callable[[np.ndarray, np.ndarray], np.ndarray]  # rows @ matrix.T
 
 
@@ -53,8 +53,8 @@ class SequenceFactors:
     inner: np.ndarray
     inner_bias: np.ndarray
     outer: np.ndarray
+    temperature: float
     decays: tuple[float, ...] = DECAYS
-    temperature: float = TEMPERATURE
 
     def check(self, items: int) -> None:
         p, units = whole("p", self.items.shape[-1], 1, MAX_P), whole("units", self.inner_bias.size)

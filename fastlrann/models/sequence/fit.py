@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fastlrann.data.batches import Change
-from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.seen import Seen
 from fastlrann.data.trails import Trails
 from fastlrann.evaluation.held_out import validation_set
@@ -16,7 +16,7 @@ from fastlrann.models.arrays import restored, stored_fields
 from fastlrann.models.base import Model
 from fastlrann.models.factors import cosines, trust_in
 from fastlrann.models.sequence.factors import SequenceFactors
-from fastlrann.models.sequence.order import ordered_positives, refuse_matrix
+from fastlrann.models.sequence.order import ordered_data, ordered_positives
 from fastlrann.models.sequence.trainer import Plan, SequenceTrainer
 from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.scorers import DotScorer, PackedItems, Scorer
@@ -26,7 +26,15 @@ from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
 from fastlrann.runtime.threads import Crew, thread_count
 from fastlrann.training.examples import require_positives
 from fastlrann.training.loop import Callback, Watch, train
-from fastlrann.training.settings import Choice, Settings, State, StoredSettings, crossed, option
+from fastlrann.training.settings import (
+    Choice,
+    Settings,
+    State,
+    StoredSettings,
+    crossed,
+    multiples,
+    option,
+)
 
 _LAST_PLACE = -1e6  # the bias of an item that nothing is known of
 
@@ -49,7 +57,7 @@ class SequenceSettings(Settings):
 
     @classmethod
     def search(cls, usual: StoredSettings, data: Interactions) -> list[Choice]:
-        return crossed(dropout=[0.1, 0.25, 0.4], epochs=[usual["epochs"], 2 * usual["epochs"]])
+        return crossed(dropout=[0.1, 0.25, 0.4], lr=multiples(usual["lr"], 1, 2))
 
 
 class SequenceModel(Model):
@@ -174,19 +182,16 @@ def fit_sequence(
     """
     SequenceSettings(p=p, epochs=epochs, lr=lr, dropout=dropout, exclude_seen=exclude_seen)
     watch, seed = Watch(validation, patience, callback, progress), as_seed(seed)
-    refuse_matrix(data)
-    threads, data = thread_count(threads), as_interactions(data)
+    threads, data = thread_count(threads), ordered_data(data)
     seen = require_positives(Seen.of(data, threads=threads)).with_trails(data.unjudged.events)
     trails, count = ordered_positives(seen, data.unjudged.events), len(seen.items)
     require_memory(
         24 * p * count, f"Fitting {count:,} items at p={p}", f"Lower p. {RAW_IDS_REMEDY}"
     )
     usual = Plan.usual(trails, int(p))
-    plan = Plan(
-        usual.p,
-        int(epochs or usual.epochs),
-        float(lr or usual.lr),
-        float(usual.dropout if dropout is None else dropout),
+    dropout = float(usual.dropout if dropout is None else dropout)
+    plan = replace(
+        usual, epochs=int(epochs or usual.epochs), lr=float(lr or usual.lr), dropout=dropout
     )
     stored = asdict(plan) | {"exclude_seen": bool(exclude_seen), "seed": seed}
     table = item_table(items, seen.items)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fastlrann.data.events import Events
+from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.seen import Seen
 from fastlrann.data.trails import Trails
 
@@ -12,9 +13,11 @@ _REMEDY = "give events with times, or with each user's rows in the order in whic
 _TELLING_STEPS = 100
 
 
-def refuse_matrix(data: object) -> None:
+def ordered_data(data: InteractionsLike) -> Interactions:
+    found = as_interactions(data)
     if sparse.issparse(data) or isinstance(data, np.ndarray):
         raise ValueError(f"{_NO_ORDER}, since it is a matrix; {_REMEDY}")
+    return found
 
 
 def ordered_positives(seen: Seen, events: Events) -> Trails:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlrann.models.sequence.factors import DECAYS, TEMPERATURE, decay_tables, forward
+from fastlrann.models.sequence.factors import DECAYS, decay_tables, forward
 from fastlrann.runtime.dispatch import kernels
 
 
@@ -23,6 +23,7 @@ class Negatives(NamedTuple):
     items: np.ndarray
     rows: np.ndarray
     offsets: np.ndarray
+    temperature: float
 
 
 class Slopes(NamedTuple):
@@ -62,14 +63,14 @@ def passes(
     kernels.decayed_sums(units * kept, *runs, sums := np.empty((len(places), len(gates)), "f"))
     states, state_scales, hidden = forward(network, sums, _product)
     wanted = units.take(places, axis=0)
-    own = np.vecdot(states, wanted) / TEMPERATURE + offsets
+    own = np.vecdot(states, wanted) / negatives.temperature + offsets
     scores = states @ negatives.rows.T
 
     by_gates[:] = by_offsets[:] = 0
     loss = kernels.softmax_slopes(
         scores, negatives.offsets, negatives.items, own, targets, weight, by_offsets
     )
-    by_cosine = own[:, None] / TEMPERATURE
+    by_cosine = own[:, None] / negatives.temperature
     np.matmul(scores.T, states, out=by_negatives)
     by_states = scores @ negatives.rows
     by_states += by_cosine * wanted

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlrann.data.pairs import spans
 from fastlrann.data.trails import Trails
-from fastlrann.models.sequence.factors import DECAYS, TEMPERATURE, SequenceFactors
+from fastlrann.models.sequence.factors import DECAYS, SequenceFactors
 from fastlrann.models.sequence.passes import Negatives, Slopes, Stretches, passes
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import Crew, even_slices, slices
@@ -16,7 +16,7 @@ from fastlrann.training.parameters import Parameters, rising_and_falling
 _TARGETS, _LONGEST = 32, 96  # of one stretch of a trail: its last events, and all of them
 # A batch is cut into pieces whatever the threads, so that its sums always have the same bits.
 _PIECE, _PIECES = 256, 8
-_NEGATIVES, _UNITS = 512, 128
+_UNITS = 128
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,24 @@ class Plan:
     epochs: int
     lr: float
     dropout: float
+    temperature: float
+    negatives: int
 
     @classmethod
     def usual(cls, trails: Trails, p: int = 64, effort: float = 1) -> Self:
         """Long trails repay more epochs, and items with few events need more dropout."""
-        users, items = (np.count_nonzero(c) for c in (trails.counts(), np.bincount(trails.items)))
+        users, items = (
+            int(np.count_nonzero(c)) for c in (trails.counts(), np.bincount(trails.items))
+        )
         steps = max(1, len(trails) - users)
         epochs = np.clip(12 * (steps / 150_000) ** -0.5 * (steps / users / 7) ** 0.35, 2, 20)
         # Where users soon come back to an item, dropout would hide which one that is.
         some = trails.take(np.arange(0, len(trails.starts) - 1, 1 + len(trails) // 50_000))
         repeats = 1 - len(some.distinct(1)[0]) / max(1, len(some))
-        dropout = np.interp(np.log(steps / items), np.log([15, 250]), [0.35, 0.12])
-        dropout = X("DO", 0.1 if repeats > 0.05 else round(float(dropout), 2))
-        return cls(p, max(1, round(epochs * effort**0.5)), 0.006, dropout)
+        sparse = np.interp(np.log(steps / items), np.log([15, 250]), [0.35, 0.12])
+        dropout, temperature = (0.1, 0.08) if repeats > 0.05 else (round(float(sparse), 2), 0.1)
+        negatives = 512 if items < 8000 else 1024
+        return cls(p, max(1, round(epochs * effort**0.5)), 0.006, dropout, temperature, negatives)
 
 
 class SequenceTrainer:
@@ -64,8 +69,8 @@ class SequenceTrainer:
         roots = np.sqrt(np.bincount(trails.items, chances, items))
         self.known, self._shares = roots > 0, np.cumsum(roots)
         self._corrections = -np.log(roots.clip(1e-3)).astype(np.float32)
-        blocks = -(-np.count_nonzero(roots) // kernels.SOFTMAX_BLOCK)
-        self._negatives = min(_NEGATIVES, blocks * kernels.SOFTMAX_BLOCK)
+        blocks = -(-int(np.count_nonzero(roots)) // kernels.SOFTMAX_BLOCK)
+        self._negatives = min(plan.negatives, blocks * kernels.SOFTMAX_BLOCK)
 
         self.table, self.bias, network = self._drawn(items)
         if start is not None:
@@ -121,9 +126,9 @@ class SequenceTrainer:
         drawn = np.searchsorted(self._shares, draws * self._shares[-1]).astype(np.int32)
         for adam in (self._table_adam, self._bias_adam):
             adam.refresh(read := np.append(whole.items, drawn))
-        units = self.table.take(drawn, axis=0)
+        units, temperature = self.table.take(drawn, axis=0), self.plan.temperature
         scales = kernels.normalise_rows(units)
-        negatives = Negatives(drawn, units / TEMPERATURE, self._offsets(drawn))
+        negatives = Negatives(drawn, units / temperature, self._offsets(drawn), temperature)
         weight, edges = 1 / self._sizes[chosen].sum(), np.cumsum([0, *map(len, pieces)])
         bar, p = min(255, round(256 * self.plan.dropout)), self.plan.p
         noise = rng.bit_generator.random_raw(len(whole.items) * p // 8 + 1).view(np.uint8)
@@ -143,7 +148,7 @@ class SequenceTrainer:
         for row in self._gradients[1 : len(pieces)]:
             self._gradients[0] += row
         *_, by_negatives, by_offsets = self._views[0]
-        kernels.normalise_slopes(by_negatives, units, scales / TEMPERATURE)
+        kernels.normalise_slopes(by_negatives, units, scales / temperature)
         self.network.step(self._gradients[0, : len(self.network.flat)], lr)
         self._table_adam.lr = self._bias_adam.lr = lr
         self._table_adam.step(read, np.concatenate([*(s.rows for s in found), by_negatives]))
@@ -160,4 +165,6 @@ class SequenceTrainer:
     def factors(self) -> SequenceFactors:
         kernels.normalise_rows(items := self.table * self.known[:, None])
         gates, inner, inner_bias, outer = (array.copy() for array in self.network.arrays)
-        return SequenceFactors(items, self.bias * self.known, gates, inner, inner_bias, outer)
+        return SequenceFactors(
+            items, self.bias * self.known, gates, inner, inner_bias, outer, self.plan.temperature
+        )
