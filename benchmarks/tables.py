@@ -106,6 +106,14 @@ def classics(results):
     return table(["NDCG@10", *CLASSICS, "`fl.fit`", "Lead"], rows)
 
 
+def next_item(results):
+    rows = [
+        [f"{r['contest']}, {r['side']}", duration(r["time"]), *map(figure, r["figures"])]
+        for r in of_table(results, "next")
+    ]
+    return table(["Data and model", "Fit", "Hit rate", "MRR", "NDCG"], rows)
+
+
 def record(results):
     rows = [
         ["`fl.fit(effort=4)`", *map(figure, r["figures"].values()), duration(r["time"])]
@@ -300,6 +308,6 @@ def tenfold(results):
 # These compare the builds, and the rest show the best one.
 BY_BUILD = speed, networks, limits
 OF_BEST_BUILD = (
-    *(classics, record, tuning, baskets, new_items, daily, reading, defaults),
+    *(classics, next_item, record, tuning, baskets, new_items, daily, reading, defaults),
     *(scale, growth, threads, seeds, calls, starts, tenfold),
 )

@@ -11,6 +11,7 @@ from fastlrann.cli import main
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.large
 def test_daily_updates_beat_popularity_and_a_stale_model(tmp_path, monkeypatch, capsys):
     orders = pd.read_csv(real_data.path_of("online-retail/orders.csv.gz"), dtype=str)
     monkeypatch.chdir(tmp_path)

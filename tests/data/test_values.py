@@ -87,7 +87,7 @@ def test_an_events_weight_multiplies_its_quantity(load):
 
 @pytest.fixture
 def first():
-    return pairs((1, 10, 5), (1, 20, 3), (2, 20, 5), (2, 30, 3), (3, 30, 5), (3, 40, 3))
+    return pairs((1, 10, 5), (1, 10, 5), (1, 20, 3), (2, 20, 5), (2, 30, 3), (3, 30, 5), (3, 40, 3))
 
 
 @pytest.mark.parametrize(

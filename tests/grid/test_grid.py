@@ -50,6 +50,7 @@ def test_the_presets_are_the_studys(movielens, study_split):
     assert fingerprint(movielens) == DATA_FINGERPRINT
 
 
+@pytest.mark.large
 def test_the_default_command_runs_twice_and_says_synthetic(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["grid"]) == 0

@@ -76,6 +76,7 @@ def gone(process):
         return True
 
 
+@pytest.mark.large
 def test_killed_at_random_points_it_resumes_to_the_same_results(unbroken, start, tmp_path):
     command, expected = unbroken
     points = sorted(random.Random(0).sample(range(1, 22), 3))
@@ -143,6 +144,7 @@ def custom_grid(start, folder, address, section, **options):
     return start(sys.executable, "-m", "fastlrann.grid", *words, cwd=folder, **options)
 
 
+@pytest.mark.large
 def test_dask_gives_the_same_results(unbroken, cluster, start, tmp_path):
     (command, expected), (address, worker) = unbroken, cluster
     worker()

@@ -162,6 +162,7 @@ def test_unusable_data_is_refused(fit, data):
         fit(data)
 
 
+@pytest.mark.large
 def test_offsets_are_64_bit(factor_fit):
     last = 69_999
     model = factor_fit(sparse.coo_array(([1.0, 1.0], ([0, last], [0, last]))), epochs=50)
