@@ -82,8 +82,11 @@ def updated(old, new):
     )
     if len(new_rows) <= 2:
         return old
-    if new.splitlines()[0] != old.partition("\n")[0]:
+    if not old:
         return new
+    if new.splitlines()[0] != old.partition("\n")[0]:  # another processor, with other builds
+        print(new)
+        return old
     return "\n".join((old_rows | new_rows).values()) + "\n"
 
 

@@ -114,6 +114,19 @@ def next_item(results):
     return table(["Data and model", "Fit", "Hit rate", "MRR", "NDCG"], rows)
 
 
+def sequence(results):
+    rows = []
+    for contest, entries in grouped(of_table(results, "sequence"), "contest").items():
+        ours, peers = race(entries)
+        if ours and peers:
+            share = f"{ours['work'] / ours['time'] / ours['limit']:.0%}"
+            losses = f"{ours['quality']:.2f}, {peers[0]['quality']:.2f}"
+            rows.append([contest, duration(ours["time"]), shown(lead(entries)), share, losses])
+    return table(
+        ["Sequence factors", "Ours", "Against torch", "Of sgemm", "Loss: ours, torch"], rows
+    )
+
+
 def record(results):
     rows = [
         ["`fl.fit(effort=4)`", *map(figure, r["figures"].values()), duration(r["time"])]
@@ -308,6 +321,6 @@ def tenfold(results):
 # These compare the builds, and the rest show the best one.
 BY_BUILD = speed, networks, limits
 OF_BEST_BUILD = (
-    *(classics, next_item, record, tuning, baskets, new_items, daily, reading, defaults),
+    *(classics, next_item, sequence, record, tuning, baskets, new_items, daily, reading, defaults),
     *(scale, growth, threads, seeds, calls, starts, tenfold),
 )

@@ -100,14 +100,18 @@ def test_next_item_in_sasrec(timed, data):
 
 
 def training_contest(data):
-    return f"Sequence factors, {EPOCHS} epochs, {data}"
+    return f"{EPOCHS} epochs on {data}"
 
 
 @pytest.mark.parametrize("data", SETS)
 def test_training(timed, data):
     call = partial(fl.fit_sequence, published(data)[0], epochs=EPOCHS)
-    notes = {"target": 4, "metric": "loss", "quality": lambda model: model.history["loss"].iloc[-1]}
+    notes = {"table": "sequence", "quality": lambda model: model.history["loss"].iloc[-1]}
     model = timed(training_contest(data), OURS, call, rounds=2, **notes)
+    events, square = published(data)[0], np.ones((2048, 2048), np.float32)
+    products = 256 * 128 + 128 * 64 + 64 * model.settings["negatives"]
+    timed.notes["work"] = 6 * products * EPOCHS * (len(events) - events["user"].nunique())
+    timed.notes["limit"] = 2 * 2048**3 / min(seconds(lambda: square @ square) for _ in range(5))
     assert model.history["loss"].is_monotonic_decreasing
 
 
@@ -143,16 +147,6 @@ def test_training_in_torch(timed, data):
                 adam.step(), rate.step(), adam.zero_grad(), losses.append(loss.item())
         return np.mean(losses)
 
-    assert timed(training_contest(data), "torch", train, rounds=1, quality=float) < 7
-
-
-@pytest.mark.parametrize("data", SETS)
-def test_share_of_sgemm(timed, data):
-    """The work is that of the matrix products alone."""
-    events, square = published(data)[0], np.ones((2048, 2048), np.float32)
-    limit = 2 * 2048**3 / min(seconds(lambda: square @ square) for _ in range(5))
-    call = partial(fl.fit_sequence, events, epochs=EPOCHS)
-    notes = {"table": "limits", "limit": limit, "unit": "GFLOP/s"}
-    model = timed(f"Sequence factors on all cores, {data}", OURS, call, rounds=2, **notes)
-    products = 256 * 128 + 128 * 64 + 64 * model.settings["negatives"]
-    timed.notes["work"] = 6 * products * EPOCHS * (len(events) - events["user"].nunique())
+    assert (
+        timed(training_contest(data), "torch", train, rounds=1, quality=float, table="sequence") < 7
+    )

@@ -23,7 +23,9 @@ the docstrings and not this file. The examples assume `import fastlrann as fl`,
 
 CHAPTERS = {
     "Data": "read Interactions concat datasets.shop datasets.synthetic datasets.movielens",
-    "Fitting": "fit fit_als fit_bpr fit_bce fit_neighbors fit_popular fit_sequence fit_mlp fit_nmf tune",
+    "Fitting": (
+        "fit fit_als fit_bpr fit_bce fit_neighbors fit_popular fit_sequence fit_mlp fit_nmf tune"
+    ),
     "Models": "load Model Recommendations",
     "Kinds of model": "Blend FactorModel Factorization Neighbors Popular SequenceModel Network NMF",
     "Constraints": "AtLeast descending ascending sklearn.OrderedNMF",
