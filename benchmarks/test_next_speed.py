@@ -2,6 +2,7 @@
 
 import time
 from functools import cache, partial
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,7 @@ def test_next_item_in_sasrec(timed, data):
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     (events, prefixes, _), (k, exclude_seen) = published(data), SETS[data]
-    rows = SequentialDataset.build(list(zip(events["user"], events["item"], strict=True)), fmt="SI")
+    rows = SequentialDataset.from_sit(list(zip(events["user"], events["item"], count())))
     model = SASRec(embedding_dim=64, max_len=20, n_epochs=10**4, learning_rate=0.003, seed=0)
     deadline = PATIENCE * blend(data)[1] + time.perf_counter()
 
