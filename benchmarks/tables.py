@@ -127,6 +127,25 @@ def sequence(results):
     )
 
 
+def server(results):
+    rows = [[r["side"], f"{r['rate']:,.0f}", r["p99"]] for r in of_table(results, "server")]
+    return table(["Server", "Baskets a second", "p99"], rows)
+
+
+def readers(results):
+    rows = [[r["contest"], *map(figure, r["figures"])] for r in of_table(results, "readers")]
+    new = ["New: ours", "Best segments", "LightFM"]
+    return table(["NDCG@10", *new, "Known: with the table", "Without"], rows)
+
+
+def buyers(results):
+    rows = [
+        [r["contest"], *map(figure, r["figures"]), shown(np.divide(*r["figures"]))]
+        for r in of_table(results, "buyers")
+    ]
+    return table(["Precision", "`users_for`", "Busiest users", "Lead"], rows)
+
+
 def record(results):
     rows = [
         ["`fl.fit(effort=4)`", *map(figure, r["figures"].values()), duration(r["time"])]
@@ -322,5 +341,6 @@ def tenfold(results):
 BY_BUILD = speed, networks, limits
 OF_BEST_BUILD = (
     *(classics, next_item, sequence, record, tuning, baskets, new_items, daily, reading, defaults),
+    *(server, readers, buyers),
     *(scale, growth, threads, seeds, calls, starts, tenfold),
 )

@@ -29,7 +29,7 @@ CHAPTERS = {
     "Models": "load Model Recommendations",
     "Kinds of model": "Blend FactorModel Factorization Neighbors Popular SequenceModel Network NMF",
     "Constraints": "AtLeast descending ascending sklearn.OrderedNMF",
-    "Measuring": "evaluate Report grid.run_grid covariance_correlations",
+    "Measuring": "evaluate compare Report grid.run_grid covariance_correlations",
     "Errors and settings": "UnknownIdError DivergenceError SkippedRowsWarning show_config",
 }
 # The classes have other members too, which serve the rest of the package.

@@ -28,6 +28,7 @@ from fastlrann.models.popular import Popular, fit_popular
 from fastlrann.models.sequence.fit import SequenceModel, fit_sequence
 from fastlrann.ranking.lists import Recommendations
 from fastlrann.runtime.errors import DivergenceError, SkippedRowsWarning, UnknownIdError
+from fastlrann.selection.compare import compare
 from fastlrann.selection.tune import tune
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "SkippedRowsWarning",
     "UnknownIdError",
     "ascending",
+    "compare",
     "concat",
     "covariance_correlations",
     "datasets",

@@ -39,7 +39,15 @@ class Caps:
         most: ndarray,
     ) -> None: ...
     def best(
-        self, rows: ndarray, starts: ndarray, hidden: ndarray, hidden_rows: ndarray, lists: ndarray
+        self,
+        rows: ndarray,
+        starts: ndarray,
+        hidden: ndarray,
+        hidden_rows: ndarray,
+        lists: ndarray,
+        had_starts: ndarray | None = ...,
+        had: ndarray | None = ...,
+        most_had: int = ...,
     ) -> None: ...
 
 class Schedule:
@@ -106,7 +114,14 @@ class Learner:
     def run(self, budget: int) -> bool: ...
 
 class Ranker:
-    def __init__(self, heaps: ndarray, starts: ndarray, hidden: ndarray, rows: ndarray) -> None: ...
+    def __init__(
+        self,
+        heaps: ndarray,
+        starts: ndarray,
+        hidden: ndarray,
+        rows: ndarray,
+        allowed: ndarray | None = ...,
+    ) -> None: ...
     def count(self, starts: ndarray, scores: ndarray, counts: ndarray, deep: bool) -> None: ...
     def scan(
         self,

@@ -56,8 +56,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     if commands(page):
         write_the_files_that_commands_name()
     for words in commands(page):
-        if words[0] == "grid":  # these take minutes or need a cluster, and have tests of their own
-            build_parser("grid").parse_args(words)
+        if words[0] in ("grid", "serve"):  # these run on and on, and have tests of their own
+            build_parser(words[0]).parse_args(words)
         else:
             assert main(words) == 0, words
 

@@ -36,7 +36,7 @@ class _IdsOption(TypedDict):
 def fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="CSV, JSON Lines, Excel, Parquet and more")
     parser.add_argument("--out", metavar="MODEL", required=True, help="where to save the model")
-    _item_table(parser)
+    _tables_and_rules(parser)
     parser.add_argument(
         "--holdout", metavar="SHARE|DATE",
         help="first measure the model on the latest events, or without times on a random share",
@@ -74,10 +74,16 @@ def _item_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--items", metavar="FILE", help="a table with one row for each item")
 
 
+def _tables_and_rules(parser: argparse.ArgumentParser) -> None:
+    _item_table(parser)
+    parser.add_argument("--users", metavar="FILE", help="a table with one row for each user")
+    parser.add_argument("--rules", metavar="FILE.toml", help="rules to store with the model")
+
+
 def _lists(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--k", type=int, default=10, help="length of the lists (default: 10)")
-    parser.add_argument("--candidates", **_IDS, help="choose among these items only")
-    parser.add_argument("--exclude", **_IDS, help="never offer these items")
+    parser.add_argument("--candidates", **_IDS, help="choose among these items, or those in a file")
+    parser.add_argument("--exclude", **_IDS, help="never offer these items, or those in a file")
     parser.add_argument(
         "--unknown-items", choices=("error", "ignore"), default="error",
         help="what becomes of a candidate that the model lacks (default: error)",
@@ -98,6 +104,7 @@ def _rules(parser: argparse.ArgumentParser) -> None:
         help="at most N items of a list may share a value of this column",
     )  # fmt: skip
     parser.add_argument("--novelty", type=float, default=0, help="favour rare items; 0.3 is mild")
+    parser.add_argument("--rules", metavar="FILE.toml", help="in the place of the stored ones")
 
 
 def cap(text: str) -> tuple[str, int]:
@@ -109,6 +116,29 @@ def similar(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     parser.add_argument("--items", "--item", **_IDS, help="default: all")
     _lists(parser)
+
+
+def forget(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    parser.add_argument("--users", "--user", **_IDS, help="ids or a file of them")
+    parser.add_argument("--items", "--item", **_IDS, help="ids or a file of them")
+    parser.add_argument(
+        "--out", metavar="MODEL", required=True, help="where to save; it may be the model itself"
+    )
+
+
+def serve(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000")
+    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
+    parser.add_argument(
+        "--token", help="what requests must send as their bearer token; FASTLRANN_TOKEN is safer"
+    )
+    parser.add_argument(
+        "--allow-host", nargs="+", action="extend", default=[], metavar="NAME",
+        help="names by which clients reach the server",
+    )  # fmt: skip
 
 
 def explain(parser: argparse.ArgumentParser) -> None:
@@ -126,7 +156,7 @@ def fold_in(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="MODEL", required=True, help="where to save; it may be the model itself"
     )
-    _item_table(parser)
+    _tables_and_rules(parser)
     _positives(parser, "by default, the rule that fit used applies", "whatever fit used")
     _threads(parser)
     _reading(parser)
@@ -135,10 +165,11 @@ def fold_in(parser: argparse.ArgumentParser) -> None:
 def recommend(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     who = parser.add_mutually_exclusive_group()
-    who.add_argument("--users", "--user", **_IDS, help="default: all")
+    who.add_argument("--users", "--user", **_IDS, help="ids or a file of them (default: all)")
     who.add_argument(
         "--basket", nargs="*", action="extend", metavar="ID", help="the items of a new visitor"
     )
+    parser.add_argument("--offset", type=int, default=0, help="skip this many of the best items")
     parser.add_argument("--session", **_IDS, help="what the one user has just chosen, in order")
     _lists(parser)
     _seen(parser)

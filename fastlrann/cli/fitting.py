@@ -1,12 +1,10 @@
 """`fastlrann fit` and `fastlrann fold-in`."""
 
 import re
-import warnings
 from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import fastlrann as fl
 from fastlrann.cli.arguments import MODEL_OPTIONS
@@ -15,12 +13,14 @@ from fastlrann.cli.inputs import (
     check_output,
     chosen_rule,
     describe,
+    listed_ids,
     read_data,
     read_for,
+    read_rules,
     report_positives,
+    with_rules_of,
 )
-from fastlrann.cli.messages import say
-from fastlrann.data.batches import conformed, under_rule
+from fastlrann.cli.messages import comparison_text, say
 from fastlrann.data.values import NUMBER
 from fastlrann.evaluation.validation import telling_times
 from fastlrann.io.writing import TABLE_SUFFIXES
@@ -30,7 +30,9 @@ from fastlrann.training.recipe import BCE_NEGATIVES
 
 
 def fit(arguments: Namespace) -> None:
-    _check_model_path(arguments.out, arguments.file, arguments.items)
+    _check_model_path(
+        arguments.out, arguments.file, arguments.items, arguments.users, arguments.rules
+    )
     given = vars(arguments)
     options = {name: given[name] for name in MODEL_OPTIONS if given[name] is not None}
     name = arguments.model or _kind_with(options)
@@ -40,11 +42,17 @@ def fit(arguments: Namespace) -> None:
     if stray := stray + ["liked"] * (examples == "values" and arguments.liked is not None):
         raise ValueError(f"--{stray[0].replace('_', '-')} does not apply to --model {name}")
     shared = {
-        n: given[n] for n in ("seed", "threads", "exclude_seen", "items") if given[n] is not None
+        n: given[n]
+        for n in ("seed", "threads", "exclude_seen", "items", "users")
+        if given[n] is not None
     }
+    if arguments.users and not kind.takes("users"):
+        raise ValueError(f"--users does not apply to --model {name}")
     options |= kind.taken(**shared)
     if examples == "labels":
         options.setdefault("negatives", BCE_NEGATIVES)  # so that positives alone will do
+    if arguments.rules:
+        read_rules(arguments.rules)  # before the work
     data = read_data(arguments, arguments.file)
     describe(data)
     rule = chosen_rule(arguments, ...)
@@ -57,13 +65,14 @@ def fit(arguments: Namespace) -> None:
     notes = {} if arguments.exclude_seen is None else {"exclude_seen": False}
 
     def fitted(part: fl.Interactions) -> fl.Model:
-        return kind.fit(in_form(part, examples, rule), **options).with_notes(**notes)
+        model = kind.fit(in_form(part, examples, rule), **options).with_notes(**notes)
+        return with_rules_of(model, arguments.rules)
 
     if arguments.holdout is not None:
         ordered = name == "sequence" or options.get("task") == "next"
         train, test = _held_out(data, arguments.holdout, arguments.seed or 0, ordered)
         train = train.filter()
-        _measure(fitted(train), fl.fit_popular(in_form(train, "positives", rule)), test)
+        print(comparison_text(fitted(train), test), flush=True)
         say("Fitting again on all the data")
     model = fitted(data)
     if isinstance(model, fl.Blend):
@@ -73,18 +82,32 @@ def fit(arguments: Namespace) -> None:
 
 
 def fold_in(arguments: Namespace) -> None:
-    if arguments.file is None and arguments.items is None:
-        raise ValueError("fold-in needs a file of events, or --items, or both")
-    _check_model_path(arguments.out, arguments.file, arguments.items)
+    if not ((news := arguments.file or arguments.items or arguments.users) or arguments.rules):
+        raise ValueError("fold-in needs a file of events, --items, --users or --rules")
+    _check_model_path(
+        arguments.out, arguments.file, arguments.items, arguments.users, arguments.rules
+    )
     model, data = fl.load(arguments.model), None
     if arguments.file is not None:
         data = read_for(model, arguments)
         if model.seen.form != "values":
             report_positives(data, model)
-    later = model.fold_in(data, items=arguments.items, threads=arguments.threads)
+    tables = {"items": arguments.items, "users": arguments.users}
+    later = model.fold_in(data, **tables, threads=arguments.threads) if news else model
+    later = with_rules_of(later, arguments.rules)
     users, items = np.subtract(later.seen.shape, model.seen.shape)
     later.save(arguments.out)
     say(f"Saved {later!r} to {arguments.out}, with {users:,} new users and {items:,} new items")
+
+
+def forget(arguments: Namespace) -> None:
+    if not (arguments.users or arguments.items):
+        raise ValueError("forget needs --users, or --items, or both")
+    _check_model_path(arguments.out)
+    seen = (model := fl.load(arguments.model)).seen
+    users, items = listed_ids(arguments.users, seen.users), listed_ids(arguments.items, seen.items)
+    (later := model.forget(users or (), items or ())).save(arguments.out)
+    say(f"Saved {later!r} to {arguments.out}")
 
 
 def _check_model_path(out: str, *inputs: str | None) -> None:
@@ -121,22 +144,6 @@ def _held_out(
         which = "the latest"
     say(f"Holding out {which} {len(test.events):,} of {len(data.events):,} rows")
     return train, test
-
-
-def _measure(model: fl.Model, popular: fl.Model, test: fl.Interactions) -> None:
-    """Print the model's figures beside popularity's, for the users and items that it can know."""
-    test, rows = under_rule(conformed(test, model.seen)), {}
-    known = test.aligned(model.seen.users, model.seen.items)
-    for name, rival in (("model", model), ("popularity", popular)):
-        with warnings.catch_warnings(action="ignore"):  # the line below says what they would
-            report = fl.evaluate(rival, known, task=model.task, exclude_seen=model.excludes_seen)
-        rows[name] = {m: report[m] for m in ("ndcg", "recall", "hit", "coverage") if m in report}
-    left_out = f"{len(test) - len(known):,} pairs with a new user or item"
-    left_out += f", and {report.leaked:,} repeats (see --include-seen)" * (
-        model.excludes_seen and report.leaked > 0
-    )
-    say(f"Lists of {report.k} for {len(report.per_user):,} users, leaving out {left_out}:")
-    print(pd.DataFrame(rows).T.to_string(float_format="{:.4f}".format), flush=True)
 
 
 def _parts_text(model: fl.Blend) -> str:

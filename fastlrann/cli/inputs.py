@@ -1,7 +1,10 @@
 """Read what the commands are given, and say on stderr what was understood."""
 
+import os
 import re
+import tomllib
 from argparse import Namespace
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from pathlib import Path
@@ -15,8 +18,14 @@ from fastlrann.cli.messages import say
 from fastlrann.data.batches import conformed
 from fastlrann.data.id_columns import ZERO_DECIMALS
 from fastlrann.data.ids import Ids
+from fastlrann.data.item_columns import names_ids
 from fastlrann.data.meaning import Liked
+from fastlrann.io.content import as_utf8, content_of
 from fastlrann.io.files import PathLike
+from fastlrann.io.frame_files import naming
+from fastlrann.io.item_tables import item_table
+from fastlrann.ranking.rules import Policy
+from fastlrann.runtime.checks import one_of
 from fastlrann.selection.splits import in_form
 
 ABOVE_ZERO = 1e-30  # the threshold that keeps every rating, even for a blend
@@ -78,6 +87,45 @@ def typed_ids(words: list[str] | None, ids: Ids) -> list[str] | list[int] | None
                 f"unknown {ids.side} id {word!r}: the model's {ids.side} ids are integers"
             )
     return [int(word) for word in words]
+
+
+def listed_ids(words: list[str] | None, ids: Ids) -> list[str] | list[int] | None:
+    """As `typed_ids`, but a word that is no known id may name a file of ids."""
+    if words is None:
+        return None
+    found = []
+    for word in words:
+        is_id = word.isdecimal() or (ids.kind == "text" and ids.known_rows([word]))
+        found += _ids_in(Path(word), ids) if not is_id and os.path.isfile(word) else [word]
+    return typed_ids(found, ids)
+
+
+def _ids_in(path: Path, ids: Ids) -> list[str]:
+    """The file has an id on each line, or is a table with a column of them."""
+    if path.suffix.lower() in ("", ".txt", ".csv"):
+        lines = [line.strip() for line in str(as_utf8(content_of(path)), "utf-8-sig").splitlines()]
+        if not re.search('[,;\t"]', "".join(lines := list(filter(None, lines)))):
+            return lines[bool(lines) and names_ids(ids.side, lines[0]) and lines[0][-1].isalpha() :]
+    table = item_table(path, ids, all_new=True)
+    return [] if table is None else [str(each) for each in table.ids.values.tolist()]
+
+
+def read_rules(path: str) -> Policy:
+    with naming(Path(path), "rules"):
+        rules = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+        for key in rules:
+            one_of("each key", key, list(vars(Policy())))
+        block = np.atleast_1d(np.array(rules.pop("block", []), object))
+        return Policy.of(**rules, block=[str(each) for each in block])
+
+
+def with_rules_of(model: fl.Model, path: str | None) -> fl.Model:
+    """The model with the rules of a TOML file, and no others."""
+    if path is None:
+        return model
+    rules = read_rules(path)
+    block = typed_ids([str(each) for each in rules.block], model.seen.items)
+    return model.with_rules(**vars(replace(rules, block=[*(block or ())])))
 
 
 def typed_basket(words: list[str], ids: Ids) -> list[str] | list[int]:

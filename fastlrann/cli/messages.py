@@ -6,11 +6,27 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 
+import fastlrann as fl
 from fastlrann.cli.arguments import READ_OPTIONS
+from fastlrann.data.seen import ExcludeSeen
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def comparison_text(
+    model: fl.Model,
+    test: fl.Interactions,
+    k: int = 10,
+    task: str | None = None,
+    exclude_seen: ExcludeSeen | None = None,
+) -> str:
+    repeats = None if exclude_seen is None else bool(exclude_seen)
+    table = fl.compare(model, test, k, task=task, exclude_seen=repeats).drop(columns="p_value")
+    table.loc[table["model"] == "model", ["lead", "lead_low", "lead_high"]] = None
+    say(f"NDCG@{k} by how many items users had, and the model's lead with its 95% interval:")
+    return table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
 
 
 _OPTIONS = "|".join([*READ_OPTIONS, "unknown", "unknown_items"])

@@ -29,6 +29,10 @@ COMMANDS = {
     "fold-in": Command(
         "fitting", "bring a model up to date", "shop.model today.csv --out shop.model"
     ),
+    "forget": Command(
+        "fitting", "erase users or items from a model", "shop.model --users 17 --out shop.model"
+    ),
+    "serve": Command("hosting", "answer requests for lists over HTTP", "shop.model --port 8000"),
     "info": Command("serving", "describe a saved model", "shop.model"),
     "evaluate": Command(
         "serving", "measure a model on held-out interactions", "shop.model later.csv"

@@ -9,12 +9,14 @@ import pandas as pd
 import fastlrann as fl
 from fastlrann.cli.inputs import (
     check_output,
+    listed_ids,
     read_for,
     report_positives,
     typed_basket,
     typed_ids,
+    with_rules_of,
 )
-from fastlrann.cli.messages import say
+from fastlrann.cli.messages import comparison_text, say
 from fastlrann.data.seen import ExcludeSeen
 from fastlrann.io.writing import write_csv, write_table, writer_for
 
@@ -39,20 +41,27 @@ def recommend(arguments: Namespace) -> None:
     if arguments.session and len(arguments.users or ()) != 1:
         raise ValueError("--session needs one --user; for a visitor, use --basket")
     if arguments.basket is None:
-        users = typed_ids(arguments.users, model.seen.users)
+        users = listed_ids(arguments.users, model.seen.users)
         session = arguments.session and typed_basket(arguments.session, model.seen.items)
         frame = model.recommend(
-            users, session=session, unknown=arguments.unknown, **options, **rules
+            users,
+            session=session,
+            offset=arguments.offset,
+            unknown=arguments.unknown,
+            **options,
+            **rules,
         ).to_frame(arguments.columns)
     else:
         basket = typed_basket(arguments.basket, model.seen.items)
-        frame = model.recommend_for(basket, **options, **rules).to_frame(arguments.columns)
+        frame = model.recommend_for(basket, offset=arguments.offset, **options, **rules).to_frame(
+            arguments.columns
+        )
     _deliver(frame, arguments.out)
 
 
 def similar(arguments: Namespace) -> None:
     model = _model(arguments)
-    items = typed_ids(arguments.items, model.seen.items)
+    items = listed_ids(arguments.items, model.seen.items)
     top = model.similar_items(items, **_list_options(arguments, model))
     _deliver(top.to_frame(arguments.columns), arguments.out)
 
@@ -77,6 +86,8 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.metrics != ["rmse"]:
         report_positives(data, model)
     options = {"metrics": arguments.metrics, "threads": arguments.threads, **_rules(arguments)}
+    if arguments.metrics != ["rmse"] and len(model.seen.positives):
+        say(comparison_text(model, data, arguments.k, arguments.task, arguments.exclude_seen))
     figures = fl.evaluate(model, data, arguments.k, task=arguments.task or model.task, **options)
     _deliver(
         pd.DataFrame({"metric": list(figures), "value": list(figures.values())}), arguments.out
@@ -87,14 +98,17 @@ def _model(arguments: Namespace, *other_inputs: str) -> fl.Model:
     """Open the model, once it is clear that the result can be written."""
     check_output(arguments.out, arguments.model, *other_inputs)
     writer_for(arguments.out or "")
-    return fl.load(arguments.model)
+    return with_rules_of(fl.load(arguments.model), getattr(arguments, "rules", None))
 
 
 def _list_options(arguments: Namespace, model: fl.Model) -> _ListOptions:
+    exclude = listed_ids(arguments.exclude, model.seen.items)
+    if exclude and not model.seen.items.known_rows(exclude):
+        say(f"warning: --exclude leaves nothing out, since the model has no item {exclude[0]!r}")
     return {
         "k": arguments.k,
-        "candidates": typed_ids(arguments.candidates, model.seen.items),
-        "exclude": typed_ids(arguments.exclude, model.seen.items),
+        "candidates": listed_ids(arguments.candidates, model.seen.items),
+        "exclude": exclude,
         "unknown_items": arguments.unknown_items,
         "threads": arguments.threads,
     }

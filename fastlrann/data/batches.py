@@ -143,11 +143,11 @@ def with_batch(seen: Seen, data: Interactions, unlearnt: np.ndarray) -> Change:
     return Change(seen, after, events, users, items, lost, gaps)
 
 
-def with_items(seen: Seen, items: Ids, unlearnt: np.ndarray) -> Change:
-    """The history with more items, which have no events."""
+def with_ids(seen: Seen, users: Ids, items: Ids, unlearnt: np.ndarray) -> Change:
+    """The history with more users or items, which have no events."""
     nobody = np.empty(0, np.int32)
     nothing = Events(nobody, nobody, np.empty(0, np.float32))
-    return with_batch(seen, Interactions(seen.users, items, nothing, seen.meaning), unlearnt)
+    return with_batch(seen, Interactions(users, items, nothing, seen.meaning), unlearnt)
 
 
 def _terms_of_merging(seen: Seen, data: Interactions) -> tuple[Records, Meaning, Events, str, bool]:

@@ -21,17 +21,17 @@ from fastlrann.runtime.errors import BadRowError
 _CODE = re.compile(r"0\d|\d{16}")
 
 
-def names_items(name: Hashable) -> bool:
-    """Whether a column of this name may hold the items' ids."""
-    return plain(name) == "id" or "item" in roles_in([name])
+def names_ids(side: str, name: Hashable) -> bool:
+    """Whether a column of this name may hold the ids of this side."""
+    return plain(name) == "id" or side in roles_in([name])
 
 
 def id_column(frame: pd.DataFrame, known: Ids, as_written: bool) -> tuple[str | None, Ids]:
     """Of the columns with a likely name, and the index, the one that holds the known ids."""
-    names = sorted(
-        filter(names_items, frame), key=lambda n: (not is_id_name(n), role_of(n) != "item")
-    )
-    surely = [name for name in names if role_of(name) == "item" or is_id_name(name)]
+    side = known.side
+    names = [name for name in frame if names_ids(side, name)]
+    names.sort(key=lambda name: (not is_id_name(name), role_of(name) != side))
+    surely = [name for name in names if role_of(name) == side or is_id_name(name)]
     choices: dict[str | None, pd.Series] = {name: frame[name] for name in names}
     if not as_written and (frame.index.name or frame.index.dtype.kind != "i" or not surely):
         index = {None: pd.Series(frame.index.to_flat_index(), name="the index")}
@@ -54,8 +54,8 @@ def id_column(frame: pd.DataFrame, known: Ids, as_written: bool) -> tuple[str | 
     best = max(choices, key=lambda name: matches.get(name, 0), default="")
     if best not in found and best not in surely:
         raise ValueError(
-            f"none of the item table's columns, {list(frame.columns)[:20]}, is named as the items' "
-            "ids are; name it item"
+            f"none of the {side} table's columns, {list(frame.columns)[:20]}, is named as the "
+            f"{side}s' ids are; name it {side}"
         )
     if best in errors:
         raise errors[best]
@@ -64,14 +64,14 @@ def id_column(frame: pd.DataFrame, known: Ids, as_written: bool) -> tuple[str | 
         close = matches[name] > (0 if counts_rows and name in choices else matches[best] / 2)
         if close and other.index.is_unique and not np.array_equal(other.values, ids.values):
             raise ValueError(
-                f"the items' ids could be in {choices[best].name!r} or in "
-                f"{name or 'the index'!r} of the item table; name the right column item, and drop "
-                "or rename the other"
+                f"the {side}s' ids could be in {choices[best].name!r} or in "
+                f"{name or 'the index'!r} of the {side} table; name the right column {side}, "
+                "and drop or rename the other"
             )
     if (repeated := pd.Index(ids.values).duplicated()).any():
         raise ValueError(
-            f"the item table has more than one row for item {ids.values[repeated].item(0)!r}; keep "
-            "one row for each item, for example with drop_duplicates"
+            f"the {side} table has more than one row for {side} {ids.values[repeated].item(0)!r}; "
+            f"keep one row for each {side}, for example with drop_duplicates"
         )
     return best, ids
 
@@ -82,15 +82,15 @@ def _ids(cells: pd.Series, known: Ids, as_written: bool) -> Ids:
     try:
         if (blank := rows_without_id(column)) is not None:
             raise BadRowError(int(blank.argmax()), "it has no id")
-        ids, rows = as_ids(column, "item", known.kind if as_written else None)
+        ids, rows = as_ids(column, known.side, known.kind if as_written else None)
     except BadRowError as error:
-        where = f"row {error.row + 1} of the item table, in {cells.name!r}"
+        where = f"row {error.row + 1} of the {known.side} table, in {cells.name!r}"
         raise ValueError(f"{where}: {error.problem}") from None
     if len(ids) and ids.kind != known.kind:
         raise ValueError(
-            f"the item table's ids in {cells.name!r}, such as {ids.values.item(0)!r}, are of type "
-            f"{ids.kind}, and those of the events are of type {known.kind}; convert them with "
-            f"astype({'str' if known.kind == 'text' else 'int'})"
+            f"the {known.side} table's ids in {cells.name!r}, such as {ids.values.item(0)!r}, are "
+            f"of type {ids.kind}, and those of the events are of type {known.kind}; convert them "
+            f"with astype({'str' if known.kind == 'text' else 'int'})"
         )
     return ids.take(rows) if len(ids) else known.take(rows)
 

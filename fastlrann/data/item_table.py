@@ -1,4 +1,4 @@
-"""What the caller knows about each item: titles, categories, tags, text, numbers and vectors."""
+"""What the caller knows about each item or user: titles, categories, text, numbers and more."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class ItemTable:
         frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
         if frame.columns.has_duplicates:
             name = frame.columns[frame.columns.duplicated()][0]
-            raise ValueError(f"the item table has two columns named {name!r}")
+            raise ValueError(f"the {known.side} table has two columns named {name!r}")
         frame = frame[frame.notna().any(axis=1) | (not isinstance(frame.index, pd.RangeIndex))]
         name, ids = id_column(frame, known, as_written)
         # Row numbers and pictures say nothing of an item.
@@ -56,7 +56,7 @@ class ItemTable:
     def to_frame(self) -> pd.DataFrame:
         columns = {name: self.column(name, self.ids.values) for name in self.cells.column_names}
         return pd.DataFrame(columns, range(len(self.ids))).set_axis(
-            pd.Index(self.ids.values, name="item")
+            pd.Index(self.ids.values, name=self.ids.side)
         )
 
     @cached_property
@@ -76,7 +76,9 @@ class ItemTable:
 
     def only(self, items: np.ndarray) -> ItemTable:
         rows = np.setdiff1d(self.ids.find(items), [-1])
-        return ItemTable(self.ids.take(rows), self.cells.take(rows))
+        return ItemTable(
+            self.ids.take(rows), self.cells.take(rows) if self.cells.num_columns else self.cells
+        )
 
     def updated(self, new: ItemTable) -> ItemTable:
         """This table with the new one's items, whose cells replace those of the same column."""

@@ -15,10 +15,9 @@ from fastlrann.evaluation.outside import (
 )
 from fastlrann.evaluation.report import Report
 from fastlrann.ranking.item_sets import ItemSets
-from fastlrann.ranking.lists import Recommendations
+from fastlrann.ranking.lists import Recommendations, best_items, with_own_items
 from fastlrann.ranking.protocols import Recommender
 from fastlrann.ranking.rules import MaxPer
-from fastlrann.ranking.scan import rank_under
 from fastlrann.runtime.checks import one_of, whole
 from fastlrann.runtime.threads import thread_count
 
@@ -60,7 +59,7 @@ def evaluate(
     candidates : optional
         The items to rank beside each user's test items, in any form that `recommend` takes.
     max_per, novelty : optional
-        Measure a model's lists under these rules of `recommend`.
+        Measure a model's lists under these rules of `recommend`, besides any stored ones.
     seen : Interactions, frame or matrix
         The training data behind lists or a function.
     threads : int, optional
@@ -83,9 +82,10 @@ def evaluate(
             return measure_next(model, test, k, metrics, exclude_seen, candidates, rules, threads)
         held_out = HeldOut(model.seen, test, metrics, exclude_seen, candidates)
         held_out.warn(model.predicts_from)
-        if rules is None:
+        if rules is None or not held_out.ranking:
             return held_out.measure(model, k, threads)
-        best = rank_under(rules, model.scorer, held_out.query, k, threads)
+        query = with_own_items(held_out.query, rules, model.seen)
+        best = best_items(model.audiences(query.rows), query, rules, k, threads)
         return held_out.measure_lists(best["item"], k)
 
     source = checked_source(model)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
 
 from fastlrann.data.interactions import Interactions
+from fastlrann.evaluation.paired import interval, paired_p
 from fastlrann.grid.outcomes import Outcomes, curves
 from fastlrann.grid.plan import (
     DEFAULT_BPR,
@@ -53,14 +53,12 @@ class ValidationProtocol(Protocol):
         tests = pd.DataFrame([record["epochs"][0] for _, record in found.finished("test", name)])
         if tests.empty:
             return {}
-        mean, count = tests["ndcg"].mean(), len(tests)
-        reach = stdtrit(count - 1, 0.975) * tests["ndcg"].std() / np.sqrt(count)
-        low, high = np.clip([mean - reach, mean + reach], 0, 1)
-        figures = {"ndcg": mean, "ndcg_low": low, "ndcg_high": high}
+        low, high = np.clip(interval(tests["ndcg"].to_numpy()), 0, 1)
+        figures = {"ndcg": tests["ndcg"].mean(), "ndcg_low": low, "ndcg_high": high}
         baseline = found.grid.baseline
         if baseline and name != baseline and found.finished("test", baseline):
             gains = _gains(found, name, baseline)
-            figures |= {"gain": gains.mean(), "p_value": _paired_p(gains)}
+            figures |= {"gain": gains.mean(), "p_value": paired_p(gains)}
         figures["validation_ndcg"] = self.validation_score(found, name)
         records = [record for _, record in found.finished("test", name)]
         figures["fit_seconds"] = np.median([r.get("fit_seconds", r["seconds"]) for r in records])
@@ -96,7 +94,7 @@ class ValidationProtocol(Protocol):
             return f"{text}."
         rival, figure = str(others.idxmax()), others.max()
         side = "above" if rows["ndcg"][winner] >= figure else "below"
-        if _paired_p(_gains(found, winner, rival)) * len(others) < 0.05:
+        if paired_p(_gains(found, winner, rival)) * len(others) < 0.05:
             return f"{text}, clearly {side} the {figure:.4f} of {rival}."
         return f"{text}, which this data cannot tell from the {figure:.4f} of {rival}."
 
@@ -131,11 +129,3 @@ def _gains(found: Outcomes, name: str, rival: str) -> np.ndarray:
 def _holm(p_values: pd.Series) -> pd.Series:
     ordered = p_values.dropna().sort_values()
     return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1)
-
-
-def _paired_p(gains: np.ndarray) -> float:
-    """The two-sided p-value of Student's paired test."""
-    if len(gains) < 2 or not np.ptp(gains):
-        return np.nan
-    t = gains.mean() / gains.std(ddof=1) * np.sqrt(len(gains))
-    return float(2 * stdtr(len(gains) - 1, -abs(t)))

@@ -22,7 +22,7 @@ cdef inline void replace_worst(Entry* heap, Py_ssize_t size, Entry entry) noexce
 
 
 cdef inline void keep_best(Entry* heap, Py_ssize_t k, const float* scores, uint32_t slabs,
-                           Py_ssize_t first) noexcept nogil:
+                           Py_ssize_t first, const uint8_t* allowed) noexcept nogil:
     cdef Py_ssize_t at, n
     cdef uint64_t bits
     cdef float bar = heap[0].score
@@ -31,7 +31,7 @@ cdef inline void keep_best(Entry* heap, Py_ssize_t k, const float* scores, uint3
         bits = bits_above(scores + at, SLAB, bar)
         while bits:
             n, bits = at + lowest_bit(bits), bits & (bits - 1)
-            if scores[n] > bar:
+            if scores[n] > bar and (not allowed or allowed[first + n]):
                 replace_worst(heap, k, Entry(scores[n], first + n))
                 bar = heap[0].score
 
@@ -52,16 +52,20 @@ cdef class Ranker:
     cdef Entry[:, ::1] heaps
     cdef int64_t[:, ::1] cursors  # each row's next place in `hidden`, and its end
     cdef const int32_t[::1] hidden
+    cdef const uint8_t[::1] allowed
     cdef const int64_t[::1] target_starts
     cdef const float[::1] target_scores
     cdef int64_t[:, ::1] counts
     cdef bint counting, deep
 
     def __init__(self, Entry[:, ::1] heaps, const int64_t[::1] starts, const int32_t[::1] hidden,
-                 const int32_t[::1] rows):
-        """Rank for `rows` into `heaps`, leaving out each one's sorted `hidden` items."""
+                 const int32_t[::1] rows, const uint8_t[::1] allowed=None):
+        """Rank for `rows` into `heaps`, leaving out each one's sorted `hidden` items.
+
+        A mask of the `allowed` items holds for all of them.
+        """
         cdef Py_ssize_t row, n
-        self.heaps, self.hidden = heaps, hidden
+        self.heaps, self.hidden, self.allowed = heaps, hidden, allowed
         self.cursors = np.empty((rows.shape[0], 2), np.int64)
         for row in range(rows.shape[0]):
             self.cursors[row, 0], self.cursors[row, 1] = starts[rows[row]], starts[rows[row] + 1]
@@ -118,6 +122,8 @@ cdef class Ranker:
 
     cdef inline bint hides(self, Py_ssize_t row, int32_t item) noexcept:
         cdef Py_ssize_t middle, low = self.cursors[row, 0], high = self.cursors[row, 1]
+        if self.allowed is not None and not self.allowed[item]:
+            return True
         while low < high:
             middle = (low + high) // 2
             if self.hidden[middle] < item:
@@ -165,13 +171,18 @@ cdef class Ranker:
                         Py_ssize_t first) noexcept nogil:
         cdef Entry* heap = &self.heaps[row, 0]
         cdef Py_ssize_t at = self.cursors[row, 0]
+        cdef const uint8_t* allowed = NULL
+        if self.allowed is not None:
+            allowed = &self.allowed[0]
         while at < self.cursors[row, 1] and self.hidden[at] < first + size:
             scores[self.hidden[at] - first] = -INFINITY
             at += 1
         self.cursors[row, 0] = at
         pad_scores(scores, size)
-        keep_best(heap, self.heaps.shape[1], scores, slabs, first)
+        keep_best(heap, self.heaps.shape[1], scores, slabs, first, allowed)
         if self.counting:
+            for at in range(size if allowed else 0):
+                scores[at] = scores[at] if allowed[first + at] else -INFINITY
             for at in range(self.target_starts[row], self.target_starts[row + 1]):
                 if self.deep or self.target_scores[at] >= heap[0].score:
                     count_around(scores, size, self.target_scores[at], &self.counts[at, 0])

@@ -5,6 +5,11 @@ cdef enum:
     STRETCH = 16 * LANES  # items whose maxima share one vector
 
 
+cdef struct Repeats:  # the items that a user has, and how many more of them the list may take
+    const int32_t* items
+    Py_ssize_t count, left
+
+
 cdef inline void find_maxima(const float* scores, float* maxima, Py_ssize_t first,
                              Py_ssize_t end) noexcept nogil:
     cdef Py_ssize_t chunk, at
@@ -59,8 +64,13 @@ cdef class Caps:
         self.group_starts, self.members = group_starts, members
 
     def best(self, const float[:, ::1] rows, const int64_t[::1] starts, const int32_t[::1] hidden,
-             const int32_t[::1] hidden_rows, Entry[:, ::1] lists):
-        """Fill each user's list from their row of scores. The item is -1 past a list's end."""
+             const int32_t[::1] hidden_rows, Entry[:, ::1] lists, const int64_t[::1] had_starts=None,
+             const int32_t[::1] had=None, Py_ssize_t most_had=0):
+        """Fill each user's list from their row of scores. The item is -1 past a list's end.
+
+        If each user's row of `had` items is given, their list holds at most `most_had` of those.
+        """
+        cdef Repeats repeats = Repeats(NULL, 0, most_had)
         cdef Py_ssize_t n, at, items = rows.shape[1], chunks = (items + STRETCH - 1) // STRETCH
         cdef float[::1] scores = np.empty(chunks * (STRETCH + LANES), np.float32)
         cdef int32_t[::1] met = np.zeros(self.most.shape[0] + 1, np.int32)
@@ -72,16 +82,25 @@ cdef class Caps:
                 memcpy(&scores[0], &rows[n, 0], items * sizeof(float))
                 for at in range(starts[hidden_rows[n]], starts[hidden_rows[n] + 1]):
                     scores[hidden[at]] = -INFINITY
-                self.fill(&scores[0], chunks, &met[0], &touched[0], &lists[n, 0], lists.shape[1])
+                if had is not None:
+                    repeats.count = had_starts[n + 1] - had_starts[n]
+                    repeats.items = &had[had_starts[n]] if repeats.count else NULL
+                self.fill(&scores[0], chunks, &met[0], &touched[0], &lists[n, 0], lists.shape[1],
+                          repeats)
 
     cdef void fill(self, float* scores, Py_ssize_t chunks, int32_t* met, int32_t* touched,
-                   Entry* entries, Py_ssize_t k) noexcept nogil:
+                   Entry* entries, Py_ssize_t k, Repeats repeats) noexcept nogil:
         """`met` counts each group's listed items, and then its refused ones. It is left at zero."""
         cdef float* maxima = scores + chunks * STRETCH
         cdef Py_ssize_t at, group, full, listed = 0, count = 0
         cdef Entry best
         find_maxima(scores, maxima, 0, chunks)
         while listed < k:
+            if repeats.count and not repeats.left:
+                for at in range(repeats.count):
+                    scores[repeats.items[at]] = -INFINITY
+                repeats.count = 0
+                find_maxima(scores, maxima, 0, chunks)
             best, full = draw_best(scores, maxima, chunks), -1
             if not best.score > -INFINITY:
                 break
@@ -95,6 +114,8 @@ cdef class Caps:
                 continue
             entries[listed] = best
             listed += 1
+            for at in range(repeats.count):
+                repeats.left -= repeats.items[at] == best.item
             for at in range(self.item_starts[best.item], self.item_starts[best.item + 1]):
                 group = touched[count] = self.groups[at]
                 count += met[group] == 0

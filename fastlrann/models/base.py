@@ -1,31 +1,35 @@
 """What every fitted model can do."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from types import EllipsisType
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from fastlrann.data.batches import Change, with_batch, with_items
+from fastlrann.data.batches import Change, with_batch, with_ids
 from fastlrann.data.ids import IdsLike
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.item_table import ItemTable, described
 from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.removal import Axis, Removal
 from fastlrann.data.seen import ExcludeSeen, Seen, leaves_out
 from fastlrann.io.files import PathLike
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.storage import write_model
+from fastlrann.ranking.audience import best_users
 from fastlrann.ranking.baskets import Baskets, Visits, read_baskets, read_sessions
 from fastlrann.ranking.item_sets import ItemSets
-from fastlrann.ranking.lists import Recommendations, best_items, flatten
+from fastlrann.ranking.lists import Recommendations, best_items, flatten, with_own_items
 from fastlrann.ranking.query import Audience, Query
-from fastlrann.ranking.rules import MaxPer, RuleBook
-from fastlrann.ranking.scan import rank, score_pairs
+from fastlrann.ranking.rules import Boost, MaxPer, Policy, RuleBook, Rules, Where
+from fastlrann.ranking.scan import score_pairs
 from fastlrann.ranking.scorers import DotScorer, Scorer, SumScorer, shared_scores
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.display import as_html
@@ -48,12 +52,13 @@ class Model(ABC):
         What the fit used, with the defaults filled in.
     trials : DataFrame
         For a model from `tune`, each setting that was tried, best first.
-    items : DataFrame or None
-        The item table, indexed by id.
+    items, users : DataFrame or None
+        The tables of items and of users, indexed by id.
     """
 
     kind: ClassVar[str]  # the name that its files carry
     _unrelated: ClassVar[float] = 0  # the similarity of two items that nothing connects
+    _axes: ClassVar[dict[str, Axis]] = {}  # what each array of its state has a row for
     _has_vectors: ClassVar[bool] = True
     _longest_basket: float = np.inf  # a visitor with more events is scored apart
 
@@ -72,6 +77,11 @@ class Model(ABC):
         rows.append(("positives", self.seen.meaning.rule_in_words()))
         if self.state.table is not None:
             rows.append(("item table", ", ".join(self.state.table.cells.column_names)))
+        rows += [
+            (f"rule {n}", str(r))
+            for n, r in self.state.settings.get("rules", {}).items()
+            if r or r == 0
+        ]
         for name, value in self.state.settings.items():
             if isinstance(value, str | int | float):
                 rows.append((name, f"{value:.4g}" if isinstance(value, float) else str(value)))
@@ -80,6 +90,10 @@ class Model(ABC):
     @property
     def items(self) -> pd.DataFrame | None:
         return None if self.state.table is None else self.state.table.to_frame()
+
+    @property
+    def users(self) -> pd.DataFrame | None:
+        return None if self.state.user_table is None else self.state.user_table.to_frame()
 
     @property
     def history(self) -> pd.DataFrame:
@@ -128,8 +142,11 @@ class Model(ABC):
         exclude_seen: ExcludeSeen | None = None,
         unknown: str = "error",
         unknown_items: str = "error",
+        where: Where | None = None,
+        boost: Boost | None = None,
         max_per: MaxPer | None = None,
         novelty: float = 0,
+        offset: int = 0,
         threads: int | None = None,
     ) -> Recommendations:
         """List the best `k` items for one user id, several, or all. Ties go to the earlier item.
@@ -155,11 +172,14 @@ class Model(ABC):
             those counts as scores. A model that follows trends counts recent events.
         unknown_items : {"error", "ignore"}
             "ignore" skips the candidates that the model lacks.
+        where, boost : dict, optional
+            As in `with_rules`. They hold besides any stored rules, as `max_per` does.
         max_per : dict, optional
             For columns of the item table, how many items of a list may share a value or a tag.
         novelty : float
-            Lowers each score in step with the logarithm of the item's popularity. 0.3 is mild, and
-            1 is strong.
+            Raises the rarer of the user's 50 best items. 0.3 is mild, and 1 is strong.
+        offset : int
+            How many of the best items to skip, as for a second page.
         threads : int, optional
             By default, all usable cores.
 
@@ -181,7 +201,8 @@ class Model(ABC):
                 Query.of(self.seen, others, of_history, unknown)
             query = query.excluding(self._hidden_of(visits, exclude_seen))
         query = query.narrowed(self.seen, candidates, exclude, unknown_items)
-        return self._lists(query, visits, k, max_per, novelty, threads)
+        rules = self.rule_book.rules(max_per, novelty, where, boost)
+        return self._lists(query, visits, rules, k, offset, threads)
 
     def recommend_for(
         self,
@@ -192,8 +213,11 @@ class Model(ABC):
         exclude: ItemSets | None = None,
         exclude_seen: ExcludeSeen | None = None,
         unknown_items: str = "error",
+        where: Where | None = None,
+        boost: Boost | None = None,
         max_per: MaxPer | None = None,
         novelty: float = 0,
+        offset: int = 0,
         threads: int | None = None,
     ) -> Recommendations:
         """List the best `k` items for a visitor of whom we know only some items.
@@ -220,7 +244,8 @@ class Model(ABC):
         visits, places = Visits(self.seen, sessions), np.arange(len(labels), dtype=np.int32)
         query = Query(labels, ~places, self._hidden_of(visits, exclude_seen), places)
         query = query.narrowed(self.seen, candidates, exclude, unknown_items)
-        return self._lists(query, visits, k, max_per, novelty, threads)
+        rules = self.rule_book.rules(max_per, novelty, where, boost)
+        return self._lists(query, visits, rules, k, offset, threads)
 
     def _hidden_of(self, visits: Visits, exclude_seen: ExcludeSeen | None) -> Pairs:
         if exclude_seen is None:
@@ -232,15 +257,144 @@ class Model(ABC):
         self,
         query: Query,
         visits: Visits | None,
+        rules: Rules | None,
         k: int,
-        max_per: MaxPer | None,
-        novelty: float,
+        offset: int,
         threads: int | None,
     ) -> Recommendations:
-        rules, k = self.rule_book.rules(max_per, novelty), whole("k", k)
-        audiences = self.audiences(query.rows, visits)
-        best = best_items(audiences, query, rules, k, thread_count(threads))
-        return flatten(query.asked, best, self.item_ids, ("user", "item"), self.state.table)
+        end = whole("k", k) + (offset if offset == 0 else whole("offset", offset, 0))
+        if isinstance(lists := query.candidates, Pairs) and not lists.counts().all():
+            without = query.asked[lists.counts() == 0]
+            warnings.warn(
+                f"{len(without):,} of the users have no candidates, and so no list: "
+                f"{', '.join(map(repr, without[:5].tolist()))}",
+                stacklevel=3,
+            )
+        query = with_own_items(query, rules, self.seen, visits)
+        best = best_items(
+            self.audiences(query.rows, visits), query, rules, end, thread_count(threads)
+        )
+        return flatten(
+            query.asked, best, self.item_ids, ("user", "item"), self.state.table, int(offset)
+        )
+
+    def users_for(
+        self,
+        items: IdsLike,
+        k: int = 10,
+        *,
+        exclude_seen: ExcludeSeen = True,
+        threads: int | None = None,
+    ) -> Recommendations:
+        """List the `k` users who are likeliest to choose each of these items soon, best first.
+
+        A score is the item's share of the user's attention, times how active they have been lately.
+        An item that the stored rules leave out gets no list.
+
+        Parameters
+        ----------
+        items : id or ids
+            The items to find users for.
+        k : int
+            The length of each list.
+        exclude_seen : bool or "positives"
+            Leave out the users who have the item.
+        threads : int, optional
+            By default, all usable cores.
+
+        Examples
+        --------
+        >>> fl.fit_als(fl.datasets.synthetic(50, 40, 500)).users_for([7, 9], k=2).items
+        array([7, 7, 9, 9])
+        """
+        rows, rules = self.seen.items.rows(items), self.rule_book.usual
+        rows = rows if rules is None or rules.allowed is None else rows[rules.allowed[rows]]
+        hidden, known = (
+            self.seen.left_out(exclude_seen),
+            self.has_evidence | ~self.has_evidence.any(),
+        )
+        best = best_users(
+            self.scorer, self.seen, known, rows, hidden, whole("k", k), thread_count(threads)
+        )
+        found = flatten(
+            self.item_ids[rows], best, self.user_ids, ("user", "item"), self.state.table
+        )
+        return replace(found, users=found.items, items=found.users)
+
+    def with_rules(
+        self,
+        *,
+        where: Where | None = None,
+        block: IdsLike | None = None,
+        boost: Boost | None = None,
+        max_per: MaxPer | None = None,
+        max_repeats: int | EllipsisType | None = ...,
+    ) -> Self:
+        """Return a model whose every list obeys these rules, also after `save` and `fold_in`.
+
+        Each rule that you give replaces the stored one of its name, and an empty one removes it.
+        `model.settings["rules"]` shows them.
+
+        Parameters
+        ----------
+        where : dict, optional
+            For columns of the item table: a value, a list of values, or a dict of "min" and "max".
+            An item must meet them all.
+        block : item ids, optional
+            Items that are never listed. The model need not know them yet.
+        boost : dict, optional
+            For columns of the item table, a dict of what each value adds to a score. The unit is
+            the gap between the user's best and 50th best score.
+        max_per : dict, optional
+            As in `recommend`.
+        max_repeats : int or None, optional
+            How many items of a list the user may already have. None sets no limit.
+
+        Examples
+        --------
+        >>> shop = fl.fit_als(fl.datasets.synthetic(50, 40, 500)).with_rules(block=range(38))
+        >>> sorted(shop.recommend_for([0]).items.tolist())
+        [38, 39]
+        """
+        given = {"where": where, "block": block, "boost": boost, "max_per": max_per}
+        given = {name: rule for name, rule in given.items() if rule is not None}
+        rules = self.state.settings.get("rules", {}) | given
+        rules |= {} if max_repeats is ... else {"max_repeats": max_repeats}
+        model = self.with_notes(rules=vars(Policy.of(**rules)))
+        usual = model.rule_book.usual
+        if usual is not None and usual.allowed is not None and not usual.allowed.any():
+            warnings.warn("no item meets these rules, so every list is empty", stacklevel=2)
+        return model
+
+    def forget(self, users: IdsLike = (), items: IdsLike = ()) -> Self:
+        """Return a model without these users and items: their ids, events, factors and table rows.
+
+        What a user's events have taught the items stays until the next fit. That is their share in
+        the items' factors, links and trends, and in the time at which an item was first chosen.
+
+        Parameters
+        ----------
+        users, items : id or ids
+            What to take out. An unknown id is an error, lest a mistake pass for an erasure.
+
+        Examples
+        --------
+        >>> fl.fit_als(fl.datasets.synthetic(50, 40, 500), 8).forget(users=[3], items=[7, 9])
+        <AlsFactorization: 49 users, 38 items, p=8>
+        """
+        kept = [np.ones(count, bool) for count in self.seen.shape]
+        kept[0][self.seen.users.rows(users)] = kept[1][self.seen.items.rows(items)] = False
+        after = (removal := Removal(self.seen, *kept)).after
+        if 0 in after.shape or (len(self.seen.positives) and not len(after.positives)):
+            raise ValueError("that would leave the model nothing to go by; delete it instead")
+        table, user_table = self.state.table, self.state.user_table
+        tables = (
+            table and table.only(after.items.values),
+            user_table and user_table.only(after.users.values),
+        )
+        return self.from_state(
+            replace(self.without(removal), seen=after, table=tables[0], user_table=tables[1])
+        )
 
     def explain(self, user: int | str, item: int | str) -> pd.DataFrame:
         """Return the items of the user's history that led to this item, the largest share first.
@@ -343,8 +497,11 @@ class Model(ABC):
         query = query.narrowed(self._items_as_users, candidates, exclude, unknown_items)
         query = query.take(np.flatnonzero(self.has_evidence[query.rows]))
         query = query.excluding(np.flatnonzero(~self.has_evidence))
-        best = rank(self.similarity, query, whole("k", k), thread_count(threads)).best
-        best["item"][best["score"] <= self._unrelated] = -1
+        rules = (usual := self.rule_book.usual) and replace(usual, floor=self._unrelated)
+        everybody = [Audience(query.places(), self.similarity, query.rows)]
+        best = best_items(everybody, query, rules, whole("k", k), thread_count(threads))
+        if not (rules and rules.reorders):
+            best["item"][best["score"] <= self._unrelated] = -1
         return flatten(query.asked, best, self.item_ids, ("item", "similar"), self.state.table)
 
     def fold_in(
@@ -352,6 +509,7 @@ class Model(ABC):
         data: InteractionsLike | None = None,
         *,
         items: ItemsLike | None = None,
+        users: ItemsLike | None = None,
         threads: int | None = None,
     ) -> Self:
         """Return a model that also knows these interactions, and their new users and items.
@@ -364,8 +522,8 @@ class Model(ABC):
         ----------
         data : Interactions, frame or matrix, optional
             The new events, in any order.
-        items : frame or file, optional
-            Rows to add to the item table. They replace the cells of items that it already has.
+        items, users : frame or file, optional
+            Rows to add to the table of items or of users. They replace any cells that it has.
         threads : int, optional
             By default, all usable cores.
 
@@ -375,18 +533,22 @@ class Model(ABC):
         >>> model.fold_in(pd.DataFrame({"user": [99, 99], "item": [3, 7]}))
         <Factorization: 51 users, 40 items, p=32>
         """
-        if data is None and items is None:
-            raise TypeError("fold_in needs interactions, or an item table as items=, or both")
-        threads, table = thread_count(threads), self.state.table
-        new = item_table(items, self.seen.items, all_new=True)
+        if data is None and items is None and users is None:
+            raise TypeError("fold_in needs interactions, or a table as items= or users=")
+        threads = thread_count(threads)
+        tables = [
+            (new := item_table(rows, ids, all_new=True)) and (old.updated(new) if old else new)
+            for rows, ids, old in (
+                (items, self.seen.items, self.state.table),
+                (users, self.seen.users, self.state.user_table),
+            )
+        ]
         model = self
         if data is not None:
             change = with_batch(self.seen, self.read(data, self.seen.meaning), self.unlearnt)
             if len(change.events) or change.after.shape != self.seen.shape:
                 model = self.from_state(self.folded(change, threads))
-        if new is None:
-            return model
-        return model.with_table(new if table is None else table.updated(new), threads)
+        return model.with_table(tables[0], threads).with_table(tables[1], threads)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. `fastlrann.load` opens it.
@@ -519,7 +681,12 @@ class Model(ABC):
 
     @cached_property
     def rule_book(self) -> RuleBook:
-        return RuleBook(self.seen, self.state.table, self.has_evidence)
+        return RuleBook(
+            self.seen,
+            self.state.table,
+            self.has_evidence,
+            Policy.of(**self.state.settings.get("rules", {})),
+        )
 
     @abstractmethod
     def contributions(self, user: int, item: int) -> np.ndarray:
@@ -534,13 +701,23 @@ class Model(ABC):
     def folded(self, change: Change, threads: int) -> State:
         """The state for the history after the change, which may have brought no more than ids."""
 
+    def without(self, removal: Removal) -> State:
+        """The state without what was learnt of the removed users and items."""
+        arrays = self.state.arrays
+        kept = {n: removal.rows(axis, arrays[n]) for n, axis in self._axes.items() if n in arrays}
+        return replace(self.state, arrays=arrays | kept)
+
     def with_table(self, table: ItemTable | None, threads: int) -> Self:
-        """The same model with this item table, and with the items that only the table has."""
+        """The same model with this table of items or users, and the ids that only the table has."""
         if table is None:
             return self
-        model, items = self, self.seen.items.extended(table.ids)
-        if items is not self.seen.items:
-            model = self.from_state(
-                self.folded(with_items(self.seen, items, self.unlearnt), threads)
-            )
-        return self.from_state(replace(model.state, table=table))
+        state, users, items = self.state, self.seen.users, self.seen.items
+        if of_items := table.ids.side == "item":
+            items = items.extended(table.ids)
+        else:
+            users = users.extended(table.ids)
+        if (len(users), len(items)) != self.seen.shape:
+            state = self.folded(with_ids(self.seen, users, items, self.unlearnt), threads)
+        return self.from_state(
+            replace(state, table=table) if of_items else replace(state, user_table=table)
+        )

@@ -68,6 +68,12 @@ class FactorModel(Model):
 
     _dtypes: ClassVar[tuple[type, ...]] = (np.float32,)
     _unrelated = -np.inf
+    _axes: ClassVar = {
+        "user_factors": "user",
+        "user_bias": "user",
+        "item_factors": "item",
+        "item_bias": "item",
+    }
 
     def adopt(self, state: State) -> None:
         self.user_factors, self.item_factors, self.user_bias, self.item_bias = (

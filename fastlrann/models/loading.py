@@ -38,6 +38,8 @@ def load(path: PathLike, *, mmap: bool = False) -> Model:
         state = (migrated if header["version"] == 1 else stored_state)(header, members)
         model = classes[header["kind"]].from_state(state)
         model.verify()
+        if "rules" in state.settings:
+            model.rule_book.rules()  # so that damaged ones are found now
         return model
     except NewerFormatError as error:
         raise NewerFormatError(

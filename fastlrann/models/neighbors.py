@@ -8,6 +8,7 @@ from scipy import sparse
 
 from fastlrann.data.batches import Change
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.removal import Removal
 from fastlrann.data.seen import Seen
 from fastlrann.io.item_tables import ItemsLike, item_table
 from fastlrann.models.arrays import check_array, pair_arrays, stored_pairs
@@ -82,6 +83,9 @@ class Neighbors(Model):
             losses = np.bincount(weights.items, np.minimum(weights.filled_values(), 0))
             bias[counts == 0] = losses.min(initial=0) - 1
         return bias.astype(np.float32)
+
+    def without(self, removal: Removal) -> State:
+        return replace(self.state, arrays=pair_arrays("weights", removal.links(self._weights)))
 
     def folded(self, change: Change, threads: int) -> State:
         ridge = Ridge(self.state.settings["neighbors"], self.state.settings["l2"])

@@ -10,6 +10,7 @@ from fastlrann.data.batches import Change
 from fastlrann.data.clock import usual_span
 from fastlrann.data.decay import check_sums, faded, pair_sums, sums_after
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
+from fastlrann.data.removal import Removal
 from fastlrann.data.seen import Seen
 from fastlrann.data.times import Span, as_span
 from fastlrann.evaluation.validation import telling_times
@@ -68,13 +69,18 @@ class Popular(Model):
 
     @cached_property
     def stranger_scorer(self) -> Scorer:
-        return self.scorer
+        return shared_scores(self.state.arrays["scores"], 1)
 
     def visit_scorer(self, visits: Visits) -> Scorer:
         return shared_scores(self.state.arrays["scores"], len(visits))
 
     def contributions(self, user: int, item: int) -> np.ndarray:
         return np.zeros(len(self.seen.positives.row(user)))
+
+    def without(self, removal: Removal) -> State:
+        sums = self.state.arrays.get("sums")
+        sums = None if sums is None else removal.rows("repeated", sums)
+        return _counted(replace(self.state, seen=removal.after), sums)
 
     def folded(self, change: Change, threads: int) -> State:
         state, sums = replace(self.state, seen=change.after), None

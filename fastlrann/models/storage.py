@@ -30,9 +30,13 @@ def write_model(path: PathLike, kind: str, state: State) -> None:
     header["meaning"] = {n: v for n, v in asdict(seen.meaning).items() if v != usual[n]}
     header |= {"settings": state.settings, "history": state.history}
     members = {f"model.{name}": array for name, array in state.arrays.items()}
-    if state.table is not None:
-        rows = seen.items.find(state.table.ids.values)
-        members |= {"table.items": rows, "table.cells": state.table.to_array()}
+    for table, ids, name in (
+        (state.table, seen.items, "table"),
+        (state.user_table, seen.users, "user_table"),
+    ):
+        if table is not None:
+            members[f"{name}.{ids.side}s"] = ids.find(table.ids.values)
+            members[f"{name}.cells"] = table.to_array()
     for ids in (seen.users, seen.items):
         if ids.kind == "text":
             header[f"{ids.side}_ids"] = ids.values.tolist()
@@ -127,7 +131,8 @@ def stored_state(header: StoredSettings, members: Arrays) -> State:
     )  # fmt: skip
     arrays = {n.removeprefix("model."): a for n, a in members.items() if n.startswith("model.")}
     history = [dict(record) for record in header["history"]]
-    return State(seen, arrays, dict(header["settings"]), history, _table(members, items))
+    tables = _table(members, items, "table"), _table(members, users, "user_table")
+    return State(seen, arrays, dict(header["settings"]), history, *tables)
 
 
 def _trails(members: Arrays, rules: StoredSettings, shape: tuple[int, int]) -> Trails | None:
@@ -139,9 +144,9 @@ def _trails(members: Arrays, rules: StoredSettings, shape: tuple[int, int]) -> T
     return Trails(starts, items, times)
 
 
-def _table(members: Arrays, items: Ids) -> ItemTable | None:
-    if (rows := members.get("table.items")) is None:
+def _table(members: Arrays, ids: Ids, name: str) -> ItemTable | None:
+    if (rows := members.get(f"{name}.{ids.side}s")) is None:
         return None
     if rows.dtype != np.int32 or rows.min(initial=0) < 0:
-        raise ValueError("its item table does not fit its ids")
-    return ItemTable.from_arrays(Ids.checked(items.values[rows], "item"), members["table.cells"])
+        raise ValueError(f"its {ids.side} table does not fit its ids")
+    return ItemTable.from_arrays(Ids.checked(ids.values[rows], ids.side), members[f"{name}.cells"])

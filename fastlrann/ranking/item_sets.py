@@ -1,11 +1,13 @@
 """Read `candidates=` and `exclude=`: one list of items for all, or one for each user."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import islice
 from numbers import Real
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from fastlrann.data.batches import matched
@@ -15,8 +17,18 @@ from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 
-type ItemSets = IdsLike | Mapping[int, IdsLike] | Mapping[str, IdsLike] | InteractionsLike
+type ItemSets = IdsLike | Mapping[int, IdsLike] | Mapping[str, IdsLike] | InteractionsLike | Listed
 _REMEDY = "; to skip such candidates, pass unknown_items='ignore'"
+
+
+@runtime_checkable
+class Listed(Protocol):
+    """Lists that a model has made."""
+
+    @property
+    def ranks(self) -> np.ndarray: ...
+
+    def to_frame(self, columns: Sequence[str] | None = None) -> pd.DataFrame: ...
 
 
 def item_sets(
@@ -27,6 +39,8 @@ def item_sets(
     An item that the model lacks is an error if `strict`, and is otherwise left out.
     """
     look_up = partial(seen.items.rows, remedy=_REMEDY) if strict else seen.items.find
+    if isinstance(given, Listed):
+        given = given.to_frame(columns=[]).iloc[:, :2].set_axis(["user", "item"], axis=1)
     if isinstance(given, Mapping):
         if len(asked) and isinstance(asked[0], str | np.integer):
             Ids(asked[:1], seen.users.side).find(first := list(islice(given, 1)))  # checks its type

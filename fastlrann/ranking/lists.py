@@ -1,12 +1,14 @@
 """Ranked lists under the caller's ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from fastlrann.data.item_table import ItemTable, described
+from fastlrann.data.seen import Seen
+from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.query import Audience, Query
 from fastlrann.ranking.rules import Rules
 from fastlrann.ranking.scan import rank, rank_under
@@ -27,9 +29,17 @@ class Recommendations:
     scores: np.ndarray
     _names: tuple[str, str] = ("user", "item")
     _table: ItemTable | None = None
+    _ranks: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """Each entry's place in its list, from 1."""
+        if self._ranks is None:
+            return pd.Series(self.users).groupby(self.users).cumcount().to_numpy() + 1
+        return np.resize(self._ranks, len(self))
 
     def __repr__(self) -> str:
         return repr(self.to_frame())
@@ -40,12 +50,20 @@ class Recommendations:
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle only the listed items' part of the table."""
         table = self._table and self._table.only(self.items)
-        return Recommendations, (self.users, self.items, self.scores, self._names, table)
+        return Recommendations, (
+            self.users,
+            self.items,
+            self.scores,
+            self._names,
+            table,
+            self._ranks,
+        )
 
     def to_frame(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Return the lists with these `columns` of the item table, or else with its titles."""
         asked, found = self._names
         frame = pd.DataFrame({asked: self.users, found: self.items, "score": self.scores})
+        frame["rank"] = self.ranks
         return described(frame, self.items, self._table, columns)
 
 
@@ -55,12 +73,26 @@ def flatten(
     item_ids: np.ndarray,
     names: tuple[str, str],
     table: ItemTable | None,
+    offset: int = 0,
 ) -> Recommendations:
+    best = best[:, offset:]
+    ranks = np.arange(offset + 1, offset + 1 + best.shape[1])  # which repeat while no list is short
     items, scores = best["item"].ravel(), best["score"].ravel()
     owners = asked.repeat(best.shape[1])
     if np.count_nonzero(missing := items < 0):
         owners, items, scores = owners[~missing], items[~missing], scores[~missing]
-    return Recommendations(owners, item_ids.take(items), scores, names, table)
+        ranks = ranks[np.flatnonzero(~missing) % len(ranks)]
+    return Recommendations(owners, item_ids.take(items), scores, names, table, ranks)
+
+
+def with_own_items(
+    query: Query, rules: Rules | None, seen: Seen, visits: Visits | None = None
+) -> Query:
+    """The query with what each user already has, if a rule needs that."""
+    if rules is None or rules.max_repeats is None:
+        return query
+    had = seen.positives.take(query.rows.clip(-1))
+    return replace(query, had=had if visits is None else had.union(visits.baskets))
 
 
 def best_items(
@@ -69,10 +101,11 @@ def best_items(
     """The best entries of each user in the query."""
 
     def best_of(scorer: Scorer, own: Query) -> np.ndarray:
-        if rules is None:
+        if rules is None or not rules.reorders:
             return rank(scorer, own, k, threads).best
         return rank_under(rules, scorer, own, k, threads)
 
+    query = query.allowing(rules.allowed) if rules else query
     if len(audiences) == 1:
         return best_of(audiences[0].scorer, audiences[0].part_of(query))
     best = np.full((len(query), min(k, query.hidden.width)), np.array((0, -1), kernels.ENTRY))

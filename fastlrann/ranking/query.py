@@ -19,7 +19,8 @@ class Query:
 
     The user `asked[n]` has the model's row `rows[n]`, which is -1 for a stranger, and is never
     offered row `hidden_rows[n]` of `hidden`. `candidates` is None for all items, a sorted array
-    that all users share, or Pairs with a row for each.
+    that all users share, or Pairs with a row for each. `allowed` is a mask of the items that rules
+    permit, and `had` has each user's own items, where a rule needs them.
     """
 
     asked: np.ndarray
@@ -27,6 +28,8 @@ class Query:
     hidden: Pairs
     hidden_rows: np.ndarray
     candidates: np.ndarray | Pairs | None = None
+    allowed: np.ndarray | None = None
+    had: Pairs | None = None
 
     @classmethod
     def of(
@@ -78,7 +81,26 @@ class Query:
         if not len(items):
             return self
         pool = np.arange(self.hidden.width, dtype=np.int32) if candidates is None else candidates
-        return replace(self, candidates=np.setdiff1d(pool, items, assume_unique=True))
+        (kept := np.ones(self.hidden.width, bool))[items] = False
+        return replace(self, candidates=pool[kept[pool]])
+
+    def allowing(self, mask: np.ndarray | None) -> Query:
+        """The query of only the items in this mask."""
+        lists = self.candidates
+        if mask is None:
+            return self
+        if lists is None:
+            mask = mask if self.allowed is None else mask & self.allowed
+            return Query(self.asked, self.rows, self.hidden, self.hidden_rows, None, mask, self.had)
+        kept = lists.where(mask[lists.items]) if isinstance(lists, Pairs) else lists[mask[lists]]
+        return replace(self, candidates=kept)
+
+    def as_mask(self) -> Query:
+        """The query with its shared candidates as a mask."""
+        if not isinstance(self.candidates, np.ndarray):
+            return self
+        (mask := np.zeros(self.hidden.width, bool))[self.candidates] = True
+        return replace(self, candidates=None).allowing(mask)
 
     def including(self, items: Pairs) -> Self:
         """The query with each user's own `items` among their candidates."""
@@ -94,8 +116,15 @@ class Query:
         """The query of some of its users."""
         lists = self.candidates
         own = lists.take(places) if isinstance(lists, Pairs) else lists
+        had = None if self.had is None else self.had.take(places)
         return Query(
-            self.asked[places], self.rows[places], self.hidden, self.hidden_rows[places], own
+            self.asked[places],
+            self.rows[places],
+            self.hidden,
+            self.hidden_rows[places],
+            own,
+            self.allowed,
+            had,
         )
 
 
@@ -110,4 +139,6 @@ class Audience(NamedTuple):
         if self.rows is query.rows:
             return query
         own = query if len(self.places) == len(query) else query.take(self.places)
-        return Query(own.asked, self.rows, own.hidden, own.hidden_rows, own.candidates)
+        return Query(
+            own.asked, self.rows, own.hidden, own.hidden_rows, own.candidates, own.allowed, own.had
+        )

@@ -36,6 +36,12 @@ def rank(
     `deep`, ranks below `k` are not exact.
     """
     users, candidates = query.rows, query.candidates
+    # A copy of the candidates' factors repays only if they are few, or the users many.
+    if (
+        isinstance(candidates, np.ndarray)
+        and len(candidates) * (2 + 64 // max(1, len(users))) > scorer.items
+    ):
+        query, candidates = query.as_mask(), None
     if candidates is None:
         return _rank_all(scorer, query, k, threads, targets, deep)
     hidden = query.own_hidden()
@@ -58,20 +64,18 @@ def rank(
 
 def rank_under(rules: Rules, scorer: Scorer, query: Query, k: int, threads: int) -> np.ndarray:
     """Each user's best entries that the rules allow."""
-    candidates, hidden = query.candidates, query.hidden
+    query = query.as_mask()
+    barred = None if query.allowed is None else np.where(query.allowed, np.float32(0), -np.inf)
 
     def work(part: slice, best: np.ndarray, _: Targets | None) -> None:
         scores = scorer.rows(query.rows[part])
-        if candidates is not None:
-            allowed: tuple[slice | np.ndarray, np.ndarray]
-            if isinstance(candidates, Pairs):
-                own = candidates.take(np.arange(part.start, part.stop))
-                allowed = own.users(), own.items
-            else:
-                allowed = slice(None), candidates
-            kept, scores[:] = scores[allowed], -np.inf
-            scores[allowed] = kept
-        rules.fill(scores, hidden, query.hidden_rows[part], best)
+        if isinstance(query.candidates, Pairs):
+            own = query.candidates.take(np.arange(part.start, part.stop))
+            kept, scores[:] = scores[own.users(), own.items], -np.inf
+            scores[own.users(), own.items] = kept
+        if barred is not None:
+            scores += barred
+        rules.fill(scores, query, part, best)
 
     with scorer.running():
         size = min(scorer.batch_size(), whole_bands(min(24, 6 * 2**22 // scorer.items)))
@@ -91,9 +95,10 @@ def _rank_all(
     scorer: Scorer, query: Query, k: int, threads: int, targets: Pairs | None, deep: bool
 ) -> Ranking:
     users, hidden, hidden_rows = query.rows, query.hidden, query.hidden_rows
+    allowed = None if query.allowed is None else query.allowed.view(np.uint8)
 
     def work(part: slice, best: np.ndarray, wanted: Targets | None) -> None:
-        ranker = kernels.Ranker(best, hidden.starts, hidden.items, hidden_rows[part])
+        ranker = kernels.Ranker(best, hidden.starts, hidden.items, hidden_rows[part], allowed)
         scorer.feed(ranker, users[part], wanted)
         ranker.finish()
 

@@ -2,7 +2,12 @@
 
 from importlib.util import find_spec
 
-_MODULES = {"report": ("matplotlib", "jinja2"), "sklearn": ("sklearn",), "numba": ("numba",)}
+_MODULES = {
+    "report": ("matplotlib", "jinja2"),
+    "sklearn": ("sklearn",),
+    "numba": ("numba",),
+    "serve": ("fastapi", "granian"),
+}
 
 
 def has_extra(extra: str) -> bool:

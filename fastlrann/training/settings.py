@@ -74,3 +74,4 @@ class State:
     settings: StoredSettings
     history: list[dict[str, float]] = field(default_factory=list)
     table: ItemTable | None = None
+    user_table: ItemTable | None = None

@@ -1,5 +1,7 @@
 import io
+import re
 from functools import partial
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -60,10 +62,11 @@ def test_the_default_is_a_blend_unless_the_settings_are_another_kinds(run):
 def test_a_holdout_is_measured_beside_popularity_and_then_trained_on(run, holdout):
     shop().to_frame(events=True).to_csv("orders.csv", index=False)
     out = run(f"fit orders.csv --out m --include-seen --holdout {holdout} --effort 0.25").out
-    figures = pd.read_csv(io.StringIO(out), sep=r"\s+")["ndcg"]
+    figures = dict(re.findall(r"all +(\D+?) +\d+ +(\S+)", out))
     past, future = shop().split(0.1, by="time") if holdout == "0.1" else shop().split(at=holdout)
     popular = fl.evaluate(fl.fit_popular(past.filter()), future, exclude_seen=False)["ndcg"]
-    assert figures["popularity"] == round(popular, 4) and figures["model"] > 2 * popular
+    assert list(figures) == ["model", "best sellers", "trending", "buy again"]
+    assert figures["best sellers"] == f"{popular:.4f}" and float(figures["model"]) > 2 * popular
     assert not pair_set(fl.load("m").recommend(k=999, exclude_seen=True)) & pair_set(shop())
     assert run("recommend m").out != run("recommend m --exclude-seen").out
 
@@ -117,7 +120,7 @@ def test_formulas_stay_text_in_csv_and_exact_in_parquet(run):
         ("fit train.csv --out m2 --model popular --half-life 7D", 1, "--half-life needs a time"),
         ("fit train.csv --out m2 --holdout 2024-01-01", 1, "--holdout needs a time"),
         ("fit train.csv", 2, "--out"),
-        ("fold-in m --out m", 1, "a file of events, or --items"),
+        ("fold-in m --out m", 1, "a file of events, --items"),
         ("fold-in m test.csv --out test.csv", 1, "would overwrite"),
         ("recommend m --max-per shelf=2", 1, "no item table; give one to the fit with --items"),
         ("recommend m --candidates 5", 1, "--unknown-items ignore"),
@@ -247,5 +250,5 @@ def test_dates_of_the_item_table_are_written_as_dates(run, ratings):
     fl.fit_popular(ratings, items=table).save("dated.model")
     for suffix in ("xlsx", "json"):
         run(f"recommend dated.model -k 1 --columns released --out top.{suffix}")
-    assert pd.read_excel("top.xlsx")["released"][0] == pd.Timestamp("2023-07-09")
-    assert pd.read_json("top.json", convert_dates=False)["released"][0].startswith("2023-07-09")
+    assert pd.read_excel("top.xlsx", engine="openpyxl")["released"][0] == pd.Timestamp("2023-07-09")
+    assert '"released":"2023-07-09' in Path("top.json").read_text()

@@ -10,6 +10,7 @@ import pandas as pd
 from fastlrann.data.batches import Change
 from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.removal import Removal
 from fastlrann.evaluation.next_events import TASKS
 from fastlrann.models.arrays import Arrays, check_array, restored, stored_fields
 from fastlrann.models.base import Model
@@ -42,7 +43,7 @@ def state_of(scene: Scene, settings: StoredSettings, earlier: Arrays | None = No
         own, constants[name] = stored_fields(name, signal)
         arrays |= own
     more = {"signals": constants, "clock": scene.clock and list(scene.clock)}
-    return State(scene.seen, arrays, settings | more, table=scene.table)
+    return State(scene.seen, arrays, settings | more, [], scene.table, scene.user_table)
 
 
 class Blend(Model):
@@ -88,7 +89,9 @@ class Blend(Model):
             self._reranker = restored(Reranker, "reranker", state.arrays, settings["reranker"])
             self._reranker.check(len(settings["reranked_terms"]))
         exclude_seen = flag("exclude_seen", settings["exclude_seen"])
-        self._scene = Scene(state.seen, clock, state.table, exclude_seen, task, signals=signals)
+        self._scene = Scene(
+            state.seen, clock, state.table, exclude_seen, task, state.user_table, signals=signals
+        )
         self._catalogue = Catalogue(self._scene, restored(Balance, "", {}, settings["balance"]))
 
     def __repr__(self) -> str:
@@ -176,13 +179,25 @@ class Blend(Model):
             scene.signals[name] = signal.folded(scene, change)
         return state_of(scene, self.state.settings, self.state.arrays)
 
+    def without(self, removal: Removal) -> State:
+        signals = {name: signal.without(removal) for name, signal in self._scene.signals.items()}
+        return state_of(
+            replace(self._scene, signals=signals), self.state.settings, self.state.arrays
+        )
+
     def with_table(self, table: ItemTable | None, threads: int) -> Self:
         """The signals that read the table are fitted anew, and their constants and weights stay."""
+        if table is None:
+            return self
         model, settings = super().with_table(table, threads), self.state.settings
         scene = replace(model._scene, threads=threads, signals=dict(model._scene.signals))  # noqa: SLF001
         training = Training(None, scene.seen.positives, settings["effort"], settings["seed"])
         for kind in SIGNALS:
-            if kind.reads_item_table and scene.task in kind.tasks and kind.applies(scene, training):
+            if (
+                kind.reads_table == table.ids.side
+                and scene.task in kind.tasks
+                and kind.applies(scene, training)
+            ):
                 scene.signals[kind.name] = kind.fit(scene, training)
         state = state_of(scene, settings, self.state.arrays)
         state.settings["signals"] |= settings["signals"]

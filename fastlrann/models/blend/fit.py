@@ -44,6 +44,7 @@ def fit(
     *,
     task: str = "lists",
     items: ItemsLike | None = None,
+    users: ItemsLike | None = None,
     exclude_seen: bool = True,
     effort: float = 1.0,
     seed: int | None = 0,
@@ -67,6 +68,9 @@ def fit(
     items : frame or file, optional
         One row for each item. The blend keeps it for titles and rules. It also learns from its
         categories, tags, text, numbers and vectors, and so can recommend items with no events.
+    users : frame or file, optional
+        One row for each user, such as their region or device. The blend learns what each group
+        favours, and so can make a list for a user with no events.
     exclude_seen : bool
         False fits for lists that may repeat what a user has, as a grocer's do. That becomes the
         model's default in `recommend` and `evaluate`.
@@ -96,6 +100,8 @@ def fit(
         )
     if (table := item_table(items, data.items)) is not None:
         data = data.aligned(data.users, data.items.extended(table.ids))
+    if (user_table := item_table(users, data.users)) is not None:
+        data = data.aligned(data.users.extended(user_table.ids), data.items)
     counted = (
         task == "lists" and not exclude_seen and data.events.times is None and data.kind == "count"
     )
@@ -111,7 +117,7 @@ def fit(
         f"Lower effort. {RAW_IDS_REMEDY}",
     )
     log = _positive_events(data)
-    scene = Scene(seen, _clock(log, seen), table, bool(exclude_seen), task, threads)
+    scene = Scene(seen, _clock(log, seen), table, bool(exclude_seen), task, user_table, threads)
     with progress_bar(progress, STEPS, "Fitting", **_BAR) as advance:
         return Fitting(scene, training, advance).blend(log)
 

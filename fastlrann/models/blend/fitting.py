@@ -51,7 +51,7 @@ class Fitting:
             self._offered(scene, *every),
             {t: w for own in every.values() for t, w in own.items()},
         )
-        kept = [k for k in offered if has_weight(k, terms) or k.reads_item_table or k.essential]
+        kept = [k for k in offered if has_weight(k, terms) or k.reads_table or k.essential]
         kept = [k for k in offered if k in kept or any(k in other.needs for other in kept)]
         self._learn(scene, self.training, kept, self.left, "final")
         self.advance(self.left, "")

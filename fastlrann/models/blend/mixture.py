@@ -71,6 +71,7 @@ class Mixture:
         crowding: Sequence[tuple[int, float]] = (),
     ) -> None:
         self.crowding = crowding
+        self.lifts = next((dot for dot in catalogue.dots if dot.lifts_newcomers), None)
         self.catalogue, self.weights, self._cold_offset = catalogue, weights, cold_offset
         self._cold, tilts = catalogue.cold & (cold_offset is not None), catalogue.tilts
         tables = ((term, self._table(term.names)) for term in catalogue.per_positive)
@@ -123,11 +124,14 @@ class Mixture:
             bias += 0 if dot.bias is None else scales * dot.bias
         bias[~warm] = np.where(self._cold[~warm], self._cold_offset or 0, _LAST_PLACE)
         # The weights were learnt from users with a history. Anyone else gets what is popular.
-        popular = np.log1p(catalogue.for_strangers(self.weights)) - self._cold
-        rows[:, -1] = (popular - bias) * (warm | self._cold)
+        counts = catalogue.for_strangers(self.weights)
+        popular = np.log1p(counts) if self.lifts is None else counts * 10 / counts.max()
+        rows[:, -1] = (popular - self._cold - bias) * (warm | self._cold)
         if self.crowding:
             items, losses = zip(*self.crowding, strict=True)
             (rows := np.pad(rows, [(0, 0), (0, 1)]))[list(items), -1] = np.negative(losses)
+        if self.lifts is not None:
+            rows = np.hstack([rows, self.lifts.items * popular[:, None]], dtype=np.float32)
         # Rows that are made on demand are about as large as 1.
         sizes = [
             np.ones(block.stop - block.start)
@@ -135,8 +139,9 @@ class Mixture:
             else abs(some_rows(own.known)).mean(axis=0, dtype=float)
             for own, block in self.blocks.items()
         ]
+        usual = np.hstack([*sizes, _USUAL_TRAITS])
         return PackedItems(
-            rows, bias, np.hstack([*sizes, _USUAL_TRAITS, [1] * bool(self.crowding)])[None]
+            rows, bias, np.pad(usual, (0, rows.shape[1] - len(usual)), "maximum")[None]
         )
 
     def own_scores(self, users: Context, user_tilts: np.ndarray) -> Pairs | None:
@@ -180,6 +185,8 @@ class _Factors(DotScorer):
         traits[:, -1] = users.lengths == 1
         traits[:, 0], traits[:, 1] = tilts * (users.lengths > 0), users.lengths == 0
         self._blocks = [*(factors.of(users) for factors in mixture.blocks), traits]
+        if mixture.lifts is not None:
+            self._blocks.append(mixture.lifts.users.of(users) * traits[:, 1, None])
 
     def side(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         places = np.arange(len(users), dtype=np.int32)

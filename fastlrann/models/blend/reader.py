@@ -32,7 +32,7 @@ class TermReader:
         ]
         self._linked = [
             (
-                place[term.names[0]],
+                [place[name] for name in term.names if name in place],
                 term.sources,
                 kernels.Links(
                     term.links.starts,
@@ -59,14 +59,17 @@ class TermReader:
         found = np.zeros((len(self.names) + spare, len(items)), np.float32)
         rows = np.arange(len(starts) - 1, dtype=np.int32).repeat(starts[1:] - starts[:-1])
         for place, factors, products in self._dots:
-            own = as_float32(factors.of(users))
-            found[place] = products.score(own, np.zeros(len(own), np.float32), rows, items)
+            side = as_float32(factors.of(users))
+            found[place] = products.score(side, np.zeros(len(side), np.float32), rows, items)
         for place, values in self._per_item:
             found[place] = values[items]
         cells = link_cells(self._width)
-        for place, sources, links in self._linked:
-            chosen, out = users.once(sources), found[place : place + 2]
+        for own, sources, links in self._linked:
+            chosen, both = users.once(sources), len(own) == 2
+            out = found[own[0] : own[0] + 2] if both else np.empty((2, len(items)), np.float32)
             links.write_terms(chosen.starts, chosen.items, chosen.values, starts, items, cells, out)
+            if not both:
+                found[own[0]] = out[0]
         for place, own_values in self._per_positive:
             places, table = users.liked.places_of(rows, items), users.once(own_values)
             had = np.flatnonzero(places >= 0)

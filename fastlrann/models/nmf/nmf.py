@@ -13,6 +13,7 @@ from fastlrann.data.ids import Ids
 from fastlrann.data.interactions import Interactions, InteractionsLike, as_interactions
 from fastlrann.data.meaning import Meaning
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.removal import Removal
 from fastlrann.models.factors import FactorModel
 from fastlrann.models.nmf.cells import looks_long, read_cells, refuse_bad_cells
 from fastlrann.models.nmf.constraints import AtLeast
@@ -184,6 +185,23 @@ class NMF(FactorModel):
         settings = self.state.settings
         ridge = Ridge(settings["l2"], settings.get("center", 0), settings.get("tilt", 1))
         return HalfStep(matrix, order, ids, self.p, ridge, crew, self._limits(ids.side), only)
+
+    def without(self, removal: Removal) -> State:
+        """Orders lose the constraints that name what goes, and sums are restored by scaling."""
+        state, orders = super().without(removal), {}
+        for ids, other in ((removal.after.users, "item"), (removal.after.items, "user")):
+            kept, order = set(ids.values.tolist()), self._order(ids.side)
+            orders[f"{ids.side}_order"] = [[c.a, c.b, c.ratio] for c in order if {c.a, c.b} <= kept]
+            factors, limits = state.arrays[f"{ids.side}_factors"], self._limits(ids.side)
+            if limits.sums and len(ids) < len(getattr(self, f"{ids.side}_ids")):
+                if self._limits(other).binding or limits.fixed or limits.high < np.inf:
+                    raise ValueError(
+                        f"the other {ids.side}s would break the constraints; fit again"
+                    )
+                totals = np.where(factors.any(axis=0), factors.sum(axis=0), 1)
+                factors /= totals
+                state.arrays[f"{other}_factors"] *= totals
+        return replace(state, settings=state.settings | orders)
 
     def folded(self, change: Change, threads: int) -> State:
         """A row in an order brings all of those into the refit, as a new item does under a sum."""

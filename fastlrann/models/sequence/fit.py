@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -67,6 +68,7 @@ class SequenceModel(Model):
     """
 
     kind, _unrelated = "sequence", -np.inf
+    _axes: ClassVar = {"sequence.items": "item", "sequence.bias": "item"}
 
     def adopt(self, state: State) -> None:
         super().adopt(state)

@@ -21,6 +21,7 @@ from fastlrann.runtime.threads import Crew
 @dataclass(frozen=True, eq=False)
 class Als(Signal):
     name, cost = "als", 1
+    axes: ClassVar = {"users": "user", "items": "item"}
     priors: ClassVar = {"als": (2.0, 1.0)}
 
     users: np.ndarray

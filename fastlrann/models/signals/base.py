@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -12,6 +12,7 @@ from fastlrann.data.decay import NEVER
 from fastlrann.data.events import Events
 from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.removal import Axis, Removal
 from fastlrann.data.seen import Seen
 from fastlrann.data.trails import Trails
 from fastlrann.models.signals.terms import Term
@@ -35,6 +36,7 @@ class Scene:
     table: ItemTable | None
     exclude_seen: bool
     task: str = "lists"
+    user_table: ItemTable | None = None
     threads: int = 1
     signals: dict[str, Signal] = field(default_factory=dict)
 
@@ -82,9 +84,10 @@ class Signal(ABC):
     solo: ClassVar[slice] = slice(1)  # the terms by which it may rank alone
     needs: ClassVar[tuple[type[Signal], ...]] = ()
     essential: ClassVar[bool] = False  # it is never dropped, and its first term breaks ties
-    # It is fitted anew when the item table changes, and is kept for cold items even if it is
-    # dropped.
-    reads_item_table: ClassVar[bool] = False
+    # It is fitted anew when the table of this side changes. It is kept even without a weight,
+    # for the items or the users that have no events.
+    reads_table: ClassVar[str | None] = None
+    axes: ClassVar[dict[str, Axis]] = {}  # what each of its arrays has a row for
     cost: ClassVar[float] = 0  # its part of the progress bar
 
     @classmethod
@@ -98,6 +101,14 @@ class Signal(ABC):
     @abstractmethod
     def folded(self, scene: Scene, change: Change) -> Self:
         """The signal for the scene after this change."""
+
+    def without(self, removal: Removal) -> Self:
+        """The signal without some users and items. Any `Pairs` are links between items."""
+        kept: dict[str, object] = {
+            n: removal.rows(axis, getattr(self, n)) for n, axis in self.axes.items()
+        }
+        kept |= {n: removal.links(own) for n, own in vars(self).items() if isinstance(own, Pairs)}
+        return replace(self, **kept)
 
     @abstractmethod
     def terms(self, scene: Scene) -> list[Term]:

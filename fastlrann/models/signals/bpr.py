@@ -20,6 +20,7 @@ from fastlrann.training.loop import Watch
 @dataclass(frozen=True, eq=False)
 class Bpr(Signal):
     name, cost = "bpr", 1
+    axes: ClassVar = {"users": "user", "items": "item", "bias": "item"}
     priors: ClassVar = {"bpr": (0.4, 0.3)}
 
     users: np.ndarray

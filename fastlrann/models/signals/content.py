@@ -23,8 +23,9 @@ _RIDGE, _STEPS = 1.0, 12
 
 @dataclass(frozen=True, eq=False)
 class Content(Signal):
-    name, solo, needs, reads_item_table = "content", slice(2), (Als,), True
+    name, solo, needs, reads_table = "content", slice(2), (Als,), "item"
     tasks = EVERY_TASK
+    axes: ClassVar = {"factors": "item"}
     priors: ClassVar = {
         "content_factors": (0.7, 0.7),
         "content_links": (0.5, 0.5),

@@ -33,6 +33,7 @@ _FAINTEST = 0.05  # an event that has faded further leads nowhere
 @dataclass(frozen=True, eq=False)
 class Following(Signal):
     name, tasks, cost, solo = "following", ("next",), 0.2, slice(6, 7)
+    axes: ClassVar = {"counts": "item"}
     priors: ClassVar = {
         name: (size, size)
         for term in _TERMS

@@ -17,6 +17,7 @@ from fastlrann.runtime.dispatch import kernels
 @dataclass(frozen=True, eq=False)
 class Recent(Signal):
     name, needs = "recent", (Neighbors,)
+    axes: ClassVar = {"later": "positive"}
     priors: ClassVar = {"recent_links": (0.0, 1.0), "strongest_recent_links": (0.0, 0.3)}
 
     later: np.ndarray  # for each positive, how many of the user's are later, up to `most`

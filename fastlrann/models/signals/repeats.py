@@ -18,6 +18,7 @@ class Repeats(Signal):
 
     name, solo = "repeats", slice(1, 4)
     tasks = "lists", "visits"
+    axes: ClassVar = {"sums": "repeated"}
     priors: ClassVar = {
         "had": (0.5, 0.5),
         "count": (1.0, 1.0),

@@ -19,6 +19,7 @@ from fastlrann.runtime.threads import Crew
 @dataclass(frozen=True, eq=False)
 class Sequence(SequenceFactors, Signal):
     name, tasks, cost, needs = "sequence", ("next",), 3, (Following,)
+    axes: ClassVar = {"items": "item", "bias": "item"}
     priors: ClassVar = {"sequence": (0.6, 0.6)}
 
     @classmethod

@@ -85,13 +85,17 @@ class UserFactors:
 
 @dataclass(frozen=True, eq=False)
 class Dot:
-    """A dot product, plus any bias. A cold item, which has no events, has a fixed weight."""
+    """A dot product, plus any bias. A cold item, which has no events, has a fixed weight.
+
+    If it `lifts_newcomers`, a user with no events gets each item's count times 1 plus the product.
+    """
 
     name: str
     users: UserFactors
     items: np.ndarray
     bias: np.ndarray | None = None
     cold_weight: float = 0.0
+    lifts_newcomers: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,9 @@ from fastlrann.runtime.checks import positive, whole
 @dataclass(frozen=True, eq=False)
 class Together(Signal):
     name, tasks = "together", ("baskets", "visits")
-    priors: ClassVar = {"together": (3.0, 3.0), "strongest_together": (2.0, 2.0)}
+    axes: ClassVar = {"counts": "item"}
+    # With a lone item, the second term of the links would only learn to bend the first backwards.
+    priors: ClassVar = {"together": (4.0, 4.0)}
 
     links: Pairs
     counts: np.ndarray

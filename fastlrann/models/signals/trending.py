@@ -18,6 +18,7 @@ NO_EVENT = 1e300
 class Trending(Signal):
     name, solo = "trending", slice(3)
     tasks = EVERY_TASK
+    axes: ClassVar = {"sums": "repeated", "trends": "item", "first_times": "item"}
     priors: ClassVar = {
         "short_trend": (0.0, 0.0),
         "medium_trend": (0.0, 0.4),

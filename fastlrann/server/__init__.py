@@ -1,0 +1,1 @@
+"""`fastlrann serve`: a saved model behind HTTP."""
