@@ -686,6 +686,7 @@ class Model(ABC):
             self.state.table,
             self.has_evidence,
             Policy.of(**self.state.settings.get("rules", {})),
+            lambda: self.scorer,
         )
 
     @abstractmethod

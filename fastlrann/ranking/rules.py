@@ -1,7 +1,7 @@
 """A shop's rules: which items a list may hold, how many of a kind, and which it leans towards."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Self
@@ -17,14 +17,17 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.ranking.conditions import Column, Condition, Value, stored_condition, stored_value
 from fastlrann.ranking.query import Query
+from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.checks import number, positive, whole
 from fastlrann.runtime.dispatch import kernels
+from fastlrann.runtime.threads import slices
 
 type MaxPer = Mapping[str, int]
 type Where = Mapping[str, Condition]
 type Boost = Mapping[str, Mapping[Value, float]]
 MOST_NOVELTY = MOST_BOOST = 100
 _LEADING = 50  # items whose scores give a user's unit, and which novelty may favour
+_SAMPLED_USERS = 500
 _FEWEST_USERS = 8  # an item with fewer counts as no rarer, since its scores are mostly noise
 
 
@@ -123,9 +126,15 @@ class RuleBook:
     """Reads the rules for one model, and keeps what it has worked out for the next call."""
 
     def __init__(
-        self, seen: Seen, table: ItemTable | None, has_evidence: np.ndarray, stored: Policy
+        self,
+        seen: Seen,
+        table: ItemTable | None,
+        has_evidence: np.ndarray,
+        stored: Policy,
+        scorer: Callable[[], Scorer],
     ) -> None:
         self.seen, self.table, self.has_evidence, self.stored = seen, table, has_evidence, stored
+        self._scorer = scorer
         self.caps, self._columns = lru_cache(16)(self._new_caps), lru_cache(32)(self._new_column)
         self._of_call, self.usual = (
             lru_cache(16)(self._with_call),
@@ -178,8 +187,23 @@ class RuleBook:
 
     @cached_property
     def rarity(self) -> np.ndarray:
-        """It is 0 for the commonest item, and 1 more for a sixteenth of the users."""
-        steps = np.log2(self.seen.popularity.clip(_FEWEST_USERS) + 4, dtype=np.float32) / 4
+        """It is 0 for the commonest item, and 1 more for a sixteenth of the users.
+
+        A rare item that leads for many users is no novelty, so it counts as that common.
+        """
+        seen, scorer = self.seen, self._scorer()
+        users = np.flatnonzero(seen.positives.counts()).astype(np.int32)
+        users, best = users[:: 1 + len(users) // _SAMPLED_USERS], []
+        with scorer.running():
+            for part in slices(len(users), scorer.batch_size()):
+                best.append(np.empty((part.stop - part.start, _LEADING), kernels.ENTRY))
+                ranker = kernels.Ranker(
+                    best[-1], seen.positives.starts, seen.positives.items, users[part]
+                )
+                scorer.feed(ranker, users[part], None)
+        shown = np.bincount(np.concatenate(best)["item"].ravel() + 1, None, len(seen.items) + 1)[1:]
+        counts = np.maximum(seen.popularity, shown * len(seen.positives) / max(1, shown.sum()))
+        steps = np.log2(counts.clip(_FEWEST_USERS) + 4, dtype=np.float32) / 4
         return steps.max() - steps
 
     def _cells(self, name: str) -> pa.ChunkedArray:

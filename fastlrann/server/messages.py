@@ -33,6 +33,16 @@ class Wanted(BaseModel):
     titles: StrictBool = False
 
 
+class Asked(BaseModel):
+    """The query of `GET /recommend`."""
+
+    user: str = ""
+    item: list[str] = []
+    k: int = Field(default=10, ge=1, le=MOST_K)
+    offset: int = Field(default=0, ge=0, le=MOST_K)
+    titles: bool = False
+
+
 class Listing(BaseModel):
     """The items, best first. With `titles`, also their titles and their ids as text."""
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from importlib import metadata, resources
 from typing import Annotated
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from fastapi import Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
+from pydantic import ValidationError
+from pydantic_core import to_json
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from fastlrann.data.ids import Ids
@@ -20,7 +23,8 @@ from fastlrann.data.item_table import described
 from fastlrann.models.base import Model
 from fastlrann.runtime.errors import UnknownIdError
 from fastlrann.server.access import Access, Guard
-from fastlrann.server.messages import MOST_K, Health, Listing, Refusal, Wanted
+from fastlrann.server.batching import Batcher
+from fastlrann.server.messages import MOST_K, Asked, Health, Listing, Refusal, Wanted
 from fastlrann.server.watching import Watched
 
 MOST_BODY, _MOST_REASONS = 2**20, 100
@@ -35,7 +39,15 @@ def _typed(given: Sequence[int | str], ids: Ids) -> list[int | str]:
     for each in given:
         if not _INTEGER.fullmatch(str(each)):
             raise ValueError(f"the model's {ids.side} ids are integers, and {each!r:.60} is none")
-    return [int(each) for each in given]
+    numbers: list[int | str] = [int(each) for each in given]
+    return numbers
+
+
+class _Json(JSONResponse):
+    def render(self, content: object) -> bytes:
+        return to_json(
+            content, inf_nan_mode="null"
+        )  # several times as fast as the standard library
 
 
 def _listing(model: Model, items: np.ndarray, scores: np.ndarray, titles: bool) -> JSONResponse:
@@ -46,7 +58,7 @@ def _listing(model: Model, items: np.ndarray, scores: np.ndarray, titles: bool) 
         body["titles"] = (
             frame.iloc[:, -1].astype("string").fillna(pd.Series(labels, dtype=str)).tolist()
         )
-    return JSONResponse(body)
+    return _Json(body)
 
 
 def _recommended(model: Model, wanted: Wanted) -> JSONResponse:
@@ -78,11 +90,9 @@ def _page() -> HTMLResponse:
 
 async def _refused(_: Request, error: Exception) -> JSONResponse:
     cause = str(error)
-    if isinstance(error, RequestValidationError):
+    if isinstance(error, RequestValidationError | ValidationError):
         faults = error.errors()[:3]
-        cause = "; ".join(
-            f"{'.'.join(map(str, f['loc'][1:])) or 'body'}: {f['msg']}" for f in faults
-        )
+        cause = "; ".join(f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in faults)
     detail = cause[:500].encode(errors="replace").decode()
     return JSONResponse({"detail": detail}, 404 if isinstance(error, UnknownIdError) else 422)
 
@@ -101,19 +111,25 @@ def application(watched: Watched, access: Access) -> FastAPI:
     )
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BODY)
     app.add_middleware(Guard, access=access)
-    page = _page()
+    page, batcher = _page(), Batcher()
 
-    @app.get("/recommend", response_model=Listing)
-    async def recommend(
-        user: str | None = None,
-        item: Annotated[list[str] | None, Query()] = None,
-        k: Length = 10,
-        offset: Annotated[int, Query(ge=0, le=MOST_K)] = 0,
-        titles: bool = False,
-    ) -> JSONResponse:
+    # FastAPI's own reading of a query would take as long as the list, so pydantic alone reads it.
+    fields = Asked.model_json_schema()["properties"].items()
+    query = {"parameters": [{"name": name, "in": "query", "schema": own} for name, own in fields]}
+
+    @app.get("/recommend", response_model=Listing, openapi_extra=query)
+    async def recommend(request: Request) -> JSONResponse:
         """A list for a user, for a basket with its latest item last, for both or for a stranger."""
-        wanted = Wanted(user=user, items=[*(item or ())], k=k, offset=offset, titles=titles)
-        return _recommended(watched.loaded.model, wanted)
+        pairs, model = parse_qsl(request.scope["query_string"].decode()), watched.loaded.model
+        asked = Asked.model_validate(dict(pairs) | {"item": [v for n, v in pairs if n == "item"]})
+        basket = _typed(asked.item, model.seen.items)
+        if asked.user:
+            options = {"k": asked.k, "offset": asked.offset, "titles": asked.titles}
+            return _recommended(
+                model, Wanted.model_validate(options | {"user": asked.user, "items": basket})
+            )
+        items, scores = await batcher.ranked(model, basket, asked.k, asked.offset)
+        return _listing(model, items, scores, asked.titles)
 
     @app.post("/recommend", response_model=Listing)
     async def recommend_with_rules(wanted: Wanted) -> JSONResponse:

@@ -66,7 +66,8 @@ def test_a_holdout_is_measured_beside_popularity_and_then_trained_on(run, holdou
     past, future = shop().split(0.1, by="time") if holdout == "0.1" else shop().split(at=holdout)
     popular = fl.evaluate(fl.fit_popular(past.filter()), future, exclude_seen=False)["ndcg"]
     assert list(figures) == ["model", "best sellers", "trending", "buy again"]
-    assert figures["best sellers"] == f"{popular:.4f}" and float(figures["model"]) > 2 * popular
+    assert float(figures["best sellers"]) == pytest.approx(popular, abs=3e-4)  # but for ties
+    assert float(figures["model"]) > 2 * popular
     assert not pair_set(fl.load("m").recommend(k=999, exclude_seen=True)) & pair_set(shop())
     assert run("recommend m").out != run("recommend m --exclude-seen").out
 

@@ -114,6 +114,17 @@ def test_the_routes_answer_as_the_library_does_and_name_what_they_refuse(client,
     check_refusals(client)
 
 
+def test_baskets_that_arrive_together_each_get_their_own_list(client, model):
+    def ask(n):
+        return client.get("recommend", params={"item": [n] * (n % 5), "k": 3 + n % 2}).json()[
+            "items"
+        ]
+
+    with ThreadPoolExecutor(12) as pool:
+        for n, found in enumerate(pool.map(ask, range(140))):
+            assert found == model.recommend_for([n] * (n % 5), 3 + n % 2).items.tolist()
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_shows_history_list_and_reasons_as_text(client, model, tmp_path):
     flags = [

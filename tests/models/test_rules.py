@@ -166,3 +166,14 @@ def test_the_shell_takes_rules_and_files_of_ids(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines()[1].startswith(f"3,{best[3]},")
     assert main(["recommend", "model", "--users", "3", "--exclude", "777"]) == 0
     assert "leaves nothing out" in capsys.readouterr().err
+
+
+def test_novelty_does_not_hand_a_rare_item_to_everybody():
+    train = shop().filter(min_item=5)
+    model = fl.fit_als(train, 8)
+    bias = model.item_bias.copy()
+    bias[rare := model.seen.popularity.argmin()] = 0.35
+    factors = model.user_factors, model.item_factors
+    model = fl.Factorization(*factors, train, item_bias=bias)
+    plain, novel = (Counter(model.recommend(novelty=n).items) for n in (0, 1))
+    assert novel[model.item_ids[rare]] <= max(plain.values()) and len(novel) >= len(plain)

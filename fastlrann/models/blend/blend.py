@@ -109,7 +109,9 @@ class Blend(Model):
 
     def _mixed(self, task: str) -> Mixture:
         weights = self.state.settings[WEIGHTS_OF[task]]
-        mixture = Mixture(self._catalogue, weights, offset := cold_offset(self._catalogue, weights))
+        mixture = Mixture(
+            self._catalogue, weights, offset := cold_offset(self._catalogue, weights, task)
+        )
         if task == "baskets" and (losses := crowding(mixture)):
             return Mixture(self._catalogue, weights, offset, losses)
         return mixture

@@ -3,14 +3,16 @@
 import numpy as np
 
 from fastlrann.data.pairs import Pairs
+from fastlrann.data.trails import Trails
 from fastlrann.models.blend.catalogue import Catalogue, Weights
 from fastlrann.models.blend.mixture import Mixture
 from fastlrann.models.signals.terms import Context
+from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.scan import rank
 
 
-def cold_offset(catalogue: Catalogue, weights: Weights) -> float | None:
+def cold_offset(catalogue: Catalogue, weights: Weights, task: str) -> float | None:
     """The offset that gives cold items a small, fixed share of the places in users' lists.
 
     Nothing says whether such an item is new or unwanted, so no data could set its level.
@@ -18,7 +20,12 @@ def cold_offset(catalogue: Catalogue, weights: Weights) -> float | None:
     seen, balance = catalogue.scene.seen, catalogue.balance
     if not catalogue.cold.any() or not len(known := np.flatnonzero(seen.positives.counts())):
         return None
-    some = Context.known(seen, known[:: 1 + len(known) // balance.cold_users])
+    some = Context.known(seen, rows := known[:: 1 + len(known) // balance.cold_users])
+    if task in ("baskets", "visits"):  # each user then has just chosen one of their items
+        sessions = Trails(
+            np.arange(len(some.lengths) + 1), some.liked.items[some.liked.starts[:-1]]
+        )
+        some = catalogue.visiting(Visits(seen, sessions, rows if task == "visits" else None))
     users = np.arange(some.liked.shape[0], dtype=np.int32)
     hidden = some.liked if catalogue.scene.exclude_seen else Pairs.empty(some.liked.shape)
     scorer = Mixture(catalogue, weights, 0.0).scorer(some)
