@@ -193,7 +193,7 @@ class RuleBook:
         """
         seen, scorer = self.seen, self._scorer()
         users = np.flatnonzero(seen.positives.counts()).astype(np.int32)
-        users, best = users[:: 1 + len(users) // _SAMPLED_USERS], []
+        users, best = users[:: 1 + len(users) // _SAMPLED_USERS].copy(), []
         with scorer.running():
             for part in slices(len(users), scorer.batch_size()):
                 best.append(np.empty((part.stop - part.start, _LEADING), kernels.ENTRY))
@@ -202,7 +202,7 @@ class RuleBook:
                 )
                 scorer.feed(ranker, users[part], None)
         shown = np.bincount(np.concatenate(best)["item"].ravel() + 1, None, len(seen.items) + 1)[1:]
-        counts = np.maximum(seen.popularity, shown * len(seen.positives) / max(1, shown.sum()))
+        counts = np.maximum(seen.popularity, shown * len(seen.positives) / max(1, int(shown.sum())))
         steps = np.log2(counts.clip(_FEWEST_USERS) + 4, dtype=np.float32) / 4
         return steps.max() - steps
 

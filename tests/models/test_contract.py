@@ -27,7 +27,7 @@ def test_recommend_is_the_sorted_unseen_scores(fit, ratings):
     assert (
         top.users.tolist() == np.repeat(model.user_ids, np.isfinite(expected).sum(axis=1)).tolist()
     )
-    assert list(top.to_frame()) == ["user", "item", "score"]
+    assert list(top.to_frame()) == ["user", "item", "score", "rank"]
     assert model.recommend(["u7", "u3", "u7"], k=2).users.tolist() == [
         "u7",
         "u7",
