@@ -59,6 +59,7 @@ class Model(ABC):
     kind: ClassVar[str]  # the name that its files carry
     _unrelated: ClassVar[float] = 0  # the similarity of two items that nothing connects
     _axes: ClassVar[dict[str, Axis]] = {}  # what each array of its state has a row for
+    _reads_users: ClassVar[bool] = False
     _has_vectors: ClassVar[bool] = True
     _longest_basket: float = np.inf  # a visitor with more events is scored apart
 
@@ -717,6 +718,11 @@ class Model(ABC):
             items = items.extended(table.ids)
         else:
             users = users.extended(table.ids)
+            if users is not self.seen.users and not self._reads_users:
+                raise ValueError(
+                    f"user {users.values.item(-1)!r} has no events, and only a blend from fit can "
+                    "make a list from the table of users"
+                )
         if (len(users), len(items)) != self.seen.shape:
             state = self.folded(with_ids(self.seen, users, items, self.unlearnt), threads)
         return self.from_state(

@@ -59,7 +59,7 @@ class Blend(Model):
         items, and is 0 for a signal that was dropped.
     """
 
-    kind, _has_vectors = "blend", False
+    kind, _has_vectors, _reads_users = "blend", False, True
 
     def adopt(self, state: State) -> None:
         super().adopt(state)

@@ -98,7 +98,7 @@ class Fitting:
         for cut in validation_cuts(log, self.scene.exclude_seen, seed, most, _FOLDS):
             self.scene = self.scene if cut.by_time else replace(self.scene, clock=None)
             own = self._trial(cut)
-            more = basket_trials(own.catalogue, cut, most // 4, np.random.default_rng([seed, 6]))
+            more = basket_trials(own.catalogue, cut, most // 5, np.random.default_rng([seed, 6]))
             for task, trial in ({"lists": own} | more).items():
                 trials[task].append(trial)
             del cut

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from types import SimpleNamespace
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fastlrann.models.als.solver import UserSolver, folded_rows
 from fastlrann.models.als.trainer import AlsTrainer
 from fastlrann.models.signals.base import Scene, Signal, Training
 from fastlrann.models.signals.terms import Context, Dot, Term, UserFactors
+from fastlrann.ranking.protocols import HasFactors
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import positive
 from fastlrann.runtime.threads import Crew
@@ -39,14 +41,23 @@ class Als(Signal):
         epochs, p = max(2, round(10 * training.effort**0.5)), training.p * (1 + (items >= 2000))
         signal = cls(nothing, nothing, default_alpha(whole), len(whole) / users, 0, epochs)
         l2 = default_l2(signal._confidence(whole))
+        start = (
+            None
+            if training.rehearsal
+            else cast(HasFactors | None, training.shared.pop(cls.name, None))
+        )
+        if start is not None:  # the rehearsal has done most of the work
+            epochs = max(2, round(0.4 * epochs))
         settings = {"p": p, "l2": l2, "epochs": epochs, "seed": training.seed}
         with serial_blas(), Crew(scene.threads) as crew:
             liked = signal._confidence(scene.seen.positives)
-            trainer = AlsTrainer(scene.seen, liked, settings, None, crew)
+            trainer = AlsTrainer(scene.seen, liked, settings, start, crew)
             for epoch in range(1, epochs + 1):
                 trainer.epoch(epoch)
                 training.tick(1 / epochs)
         arrays = trainer.state(True).arrays
+        if training.rehearsal:
+            training.shared.setdefault(cls.name, SimpleNamespace(seen=scene.seen, **arrays))
         return replace(signal, users=arrays["user_factors"], items=arrays["item_factors"], l2=l2)
 
     def _confidence(self, liked: Pairs) -> Pairs:

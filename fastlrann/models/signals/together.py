@@ -28,7 +28,7 @@ class Together(Signal):
     powers: tuple[float, ...] = (0.75, 0.5)
     prior: float = 2.0
     most: int = 200
-    reach: int = 60  # lines of a session, so that the work grows only with the events
+    reach: int = 40  # lines of a session, so that the work grows only with the events
     size_power: float = -0.5  # a large order says less about any two of its items
     knee: float = 1 / 64
 
