@@ -25,6 +25,18 @@ def fading(ages: np.ndarray, half_lives: Sequence[float]) -> np.ndarray:
     return np.exp2(np.outer(rates, ages).clip(-120)).T
 
 
+def lately(seen: Seen, share: float, scale: float = 1) -> np.ndarray | None:
+    """What is left of each positive now, if the times can tell.
+
+    The half-life is `scale` times what the latest `share` of the positives took.
+    """
+    if seen.records.times is None or seen.now is None:
+        return None
+    ages = (seen.now - seen.records.times[seen.is_positive]).clip(0)
+    half_life = scale * np.quantile(ages, share, method="higher")
+    return fading(ages, [half_life])[:, 0] if 0 < half_life < np.inf else None
+
+
 def _counts_once(seen: Seen) -> bool:
     """A changed rating is no second purchase."""
     return seen.meaning.kind == "rating" or seen.meaning.repeats == "first"

@@ -15,7 +15,7 @@ from fastlrann.evaluation.outside import (
 )
 from fastlrann.evaluation.report import Report
 from fastlrann.ranking.item_sets import ItemSets
-from fastlrann.ranking.lists import Recommendations, best_items, with_own_items
+from fastlrann.ranking.lists import Recommendations, best_items
 from fastlrann.ranking.protocols import Recommender
 from fastlrann.ranking.rules import MaxPer
 from fastlrann.runtime.checks import one_of, whole
@@ -84,7 +84,7 @@ def evaluate(
         held_out.warn(model.predicts_from)
         if rules is None or not held_out.ranking:
             return held_out.measure(model, k, threads)
-        query = with_own_items(held_out.query, rules, model.seen)
+        query = held_out.query
         best = best_items(model.audiences(query.rows), query, rules, k, threads)
         return held_out.measure_lists(best["item"], k)
 

@@ -19,7 +19,7 @@ from fastlrann.evaluation.metrics import AT_K, WHOLE_LIST, Ranks
 from fastlrann.evaluation.report import Report
 from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.item_sets import ItemSets
-from fastlrann.ranking.lists import best_items, with_own_items
+from fastlrann.ranking.lists import best_items
 from fastlrann.ranking.protocols import Recommender
 from fastlrann.ranking.query import Query
 from fastlrann.ranking.rules import Rules
@@ -112,8 +112,10 @@ def measure_next(
             lists.counts() if isinstance(lists, Pairs) else hidden.width - hidden.counts()
         )
         if rules is not None:
-            query = with_own_items(query, rules, seen, visits)
-            hits = best_items(audiences, query, rules, k, threads)["item"] == targets.items[:, None]
+            hits = (
+                best_items(audiences, query, rules, k, threads, visits)["item"]
+                == targets.items[:, None]
+            )
             counts[part] = 1
             counts[part, 0] = np.where(hits.any(axis=1), hits.argmax(axis=1), hidden.width)
             continue

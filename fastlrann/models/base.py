@@ -26,10 +26,10 @@ from fastlrann.models.storage import write_model
 from fastlrann.ranking.audience import best_users
 from fastlrann.ranking.baskets import Baskets, Visits, read_baskets, read_sessions
 from fastlrann.ranking.item_sets import ItemSets
-from fastlrann.ranking.lists import Recommendations, best_items, flatten, with_own_items
+from fastlrann.ranking.lists import Recommendations, best_items, flatten
 from fastlrann.ranking.query import Audience, Query
 from fastlrann.ranking.rules import Boost, MaxPer, Policy, RuleBook, Rules, Where
-from fastlrann.ranking.scan import score_pairs
+from fastlrann.ranking.scan import rank, score_pairs
 from fastlrann.ranking.scorers import DotScorer, Scorer, SumScorer, shared_scores
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.display import as_html
@@ -271,9 +271,8 @@ class Model(ABC):
                 f"{', '.join(map(repr, without[:5].tolist()))}",
                 stacklevel=3,
             )
-        query = with_own_items(query, rules, self.seen, visits)
         best = best_items(
-            self.audiences(query.rows, visits), query, rules, end, thread_count(threads)
+            self.audiences(query.rows, visits), query, rules, end, thread_count(threads), visits
         )
         return flatten(
             query.asked, best, self.item_ids, ("user", "item"), self.state.table, int(offset)
@@ -498,7 +497,9 @@ class Model(ABC):
         query = query.narrowed(self._items_as_users, candidates, exclude, unknown_items)
         query = query.take(np.flatnonzero(self.has_evidence[query.rows]))
         query = query.excluding(np.flatnonzero(~self.has_evidence))
-        rules = (usual := self.rule_book.usual) and replace(usual, floor=self._unrelated)
+        rules = (usual := self.rule_book.usual) and replace(
+            usual, floor=self._unrelated, max_repeats=None
+        )
         everybody = [Audience(query.places(), self.similarity, query.rows)]
         best = best_items(everybody, query, rules, whole("k", k), thread_count(threads))
         if not (rules and rules.reorders):
@@ -623,28 +624,29 @@ class Model(ABC):
     def audiences(self, rows: np.ndarray, visits: Visits | None = None) -> list[Audience]:
         """The scorers for these users, of whom a stranger's row is below 0, and their `visits`."""
         places, known = np.arange(len(rows), dtype=np.int32), rows >= 0
-        if visits is None:
-            if np.count_nonzero(known) == len(rows):
-                return [Audience(places, self.scorer, rows)]
-            active = long = np.zeros_like(known)
-        else:
+        if visits is None and np.count_nonzero(known) == len(rows):
+            return [Audience(places, self.scorer, rows)]
+        found, idle = [], np.ones_like(known)
+        if visits is not None:
             telling = visits.sessions.where(self.has_evidence.take(visits.sessions.items))
             visits = visits if telling is visits.sessions else Visits(self.seen, telling)
             if len(rows) == 1 and len(telling) and not known[0]:  # the call that must be quickest
                 return [Audience(places, self.visit_scorer(visits), places)]
-            active, starts = telling.counts() > 0, self.seen.positives.starts
-            long = telling.counts() > self._longest_basket
-            known &= ~active | (starts[rows.clip(0)] < starts[rows.clip(0) + 1])
-        groups, found = 2 * active + known + 2 * (long & ~known), []
-        for group in set(groups.tolist()):
-            own = places[groups == group]
-            if group == 0:
-                found.append(Audience(own, self.stranger_scorer, 0 * own))
-            elif group == 1:
-                found.append(Audience(own, self.scorer, rows[own]))
-            elif visits is not None:
-                part = (replace(visits, rows=rows) if group == 3 else visits).take(own)
-                found.append(Audience(own, self.visit_scorer(part), places[: len(own)]))
+            sizes, starts = telling.counts(), self.seen.positives.starts
+            idle, long = sizes == 0, sizes > self._longest_basket
+            has_history = known & (starts[rows.clip(0)] < starts[rows.clip(0) + 1])
+            for group, source in (
+                (has_history, replace(visits, rows=rows)),
+                (~has_history & ~long, visits),
+                (~has_history & long, visits),
+            ):
+                if len(own := places[group & ~idle]):
+                    scorer = self.visit_scorer(source.take(own))
+                    found.append(Audience(own, scorer, places[: len(own)]))
+        if len(own := places[known & idle]):
+            found.append(Audience(own, self.scorer, rows[own]))
+        if len(own := places[~known & idle]):
+            found.append(Audience(own, self.stranger_scorer, np.zeros_like(own)))
         return found
 
     @cached_property
@@ -687,7 +689,7 @@ class Model(ABC):
             self.state.table,
             self.has_evidence,
             Policy.of(**self.state.settings.get("rules", {})),
-            lambda: self.scorer,
+            lambda query, k: rank(self.scorer, query, k, 1).best,
         )
 
     @abstractmethod

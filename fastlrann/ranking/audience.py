@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlrann.data.decay import fading
+from fastlrann.data.decay import lately
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.ranking.query import Query
@@ -18,12 +18,7 @@ _RECENT_SHARE = 0.8  # of the positives, whose time is the half-life of a user's
 
 def activity(seen: Seen) -> np.ndarray:
     """How many positives each user has had lately."""
-    liked, times = seen.positives, seen.records.times
-    if times is None or seen.now is None:
-        return liked.counts().astype(np.float32)
-    ages = (seen.now - times[seen.is_positive]).clip(0)
-    half_life = np.quantile(ages, _RECENT_SHARE, method="higher")
-    left = fading(ages, [half_life])[:, 0] if 0 < half_life < np.inf else None
+    liked, left = seen.positives, lately(seen, _RECENT_SHARE)
     return np.bincount(liked.users(), left, liked.shape[0]).astype(np.float32)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from fastlrann.data.item_table import ItemTable, described
-from fastlrann.data.seen import Seen
 from fastlrann.ranking.baskets import Visits
 from fastlrann.ranking.query import Audience, Query
 from fastlrann.ranking.rules import Rules
@@ -85,26 +84,24 @@ def flatten(
     return Recommendations(owners, item_ids.take(items), scores, names, table, ranks)
 
 
-def with_own_items(
-    query: Query, rules: Rules | None, seen: Seen, visits: Visits | None = None
-) -> Query:
-    """The query with what each user already has, if a rule needs that."""
-    if rules is None or rules.max_repeats is None:
-        return query
-    had = seen.positives.take(query.rows.clip(-1))
-    return replace(query, had=had if visits is None else had.union(visits.baskets))
-
-
 def best_items(
-    audiences: list[Audience], query: Query, rules: Rules | None, k: int, threads: int
+    audiences: list[Audience],
+    query: Query,
+    rules: Rules | None,
+    k: int,
+    threads: int,
+    visits: Visits | None = None,
 ) -> np.ndarray:
-    """The best entries of each user in the query."""
+    """The best entries of each user in the query, who may be in the middle of these visits."""
 
     def best_of(scorer: Scorer, own: Query) -> np.ndarray:
         if rules is None or not rules.reorders:
             return rank(scorer, own, k, threads).best
         return rank_under(rules, scorer, own, k, threads)
 
+    if rules and rules.max_repeats is not None:
+        had = rules.book.seen.positives.take(query.rows.clip(-1))
+        query = replace(query, had=had if visits is None else had.union(visits.baskets))
     query = query.allowing(rules.allowed) if rules else query
     if len(audiences) == 1:
         return best_of(audiences[0].scorer, audiences[0].part_of(query))

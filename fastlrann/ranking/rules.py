@@ -17,10 +17,8 @@ from fastlrann.data.pairs import Pairs
 from fastlrann.data.seen import Seen
 from fastlrann.ranking.conditions import Column, Condition, Value, stored_condition, stored_value
 from fastlrann.ranking.query import Query
-from fastlrann.ranking.scorers import Scorer
 from fastlrann.runtime.checks import number, positive, whole
 from fastlrann.runtime.dispatch import kernels
-from fastlrann.runtime.threads import slices
 
 type MaxPer = Mapping[str, int]
 type Where = Mapping[str, Condition]
@@ -131,10 +129,10 @@ class RuleBook:
         table: ItemTable | None,
         has_evidence: np.ndarray,
         stored: Policy,
-        scorer: Callable[[], Scorer],
+        best_of: Callable[[Query, int], np.ndarray],
     ) -> None:
-        self.seen, self.table, self.has_evidence, self.stored = seen, table, has_evidence, stored
-        self._scorer = scorer
+        self.seen, self.table, self.has_evidence = seen, table, has_evidence
+        self._best_of = best_of
         self.caps, self._columns = lru_cache(16)(self._new_caps), lru_cache(32)(self._new_column)
         self._of_call, self.usual = (
             lru_cache(16)(self._with_call),
@@ -191,17 +189,11 @@ class RuleBook:
 
         A rare item that leads for many users is no novelty, so it counts as that common.
         """
-        seen, scorer = self.seen, self._scorer()
-        users = np.flatnonzero(seen.positives.counts()).astype(np.int32)
-        users, best = users[:: 1 + len(users) // _SAMPLED_USERS].copy(), []
-        with scorer.running():
-            for part in slices(len(users), scorer.batch_size()):
-                best.append(np.empty((part.stop - part.start, _LEADING), kernels.ENTRY))
-                ranker = kernels.Ranker(
-                    best[-1], seen.positives.starts, seen.positives.items, users[part]
-                )
-                scorer.feed(ranker, users[part], None)
-        shown = np.bincount(np.concatenate(best)["item"].ravel() + 1, None, len(seen.items) + 1)[1:]
+        seen = self.seen
+        users = np.flatnonzero(seen.positives.counts())
+        some = seen.users.values[users[:: 1 + len(users) // _SAMPLED_USERS]]
+        best = self._best_of(Query.of(seen, some, "positives"), _LEADING)
+        shown = np.bincount(best["item"].ravel() + 1, None, len(seen.items) + 1)[1:]
         counts = np.maximum(seen.popularity, shown * len(seen.positives) / max(1, int(shown.sum())))
         steps = np.log2(counts.clip(_FEWEST_USERS) + 4, dtype=np.float32) / 4
         return steps.max() - steps

@@ -14,6 +14,8 @@ from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.dispatch import kernels
 from fastlrann.runtime.threads import slices
 
+LAST_PLACE = -1e6  # the score of an item that nothing is known of
+
 
 class Scorer(ABC):
     """Scores of users and items, both given as row numbers."""

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastlrann.data.decay import fading
+from fastlrann.data.decay import lately
 from fastlrann.data.pairs import Pairs
 from fastlrann.evaluation.validation import LATEST_SHARE
 from fastlrann.models.base import Model
@@ -47,10 +47,7 @@ def baselines(model: Model, repeats: bool) -> dict[str, Model]:
         return kind.from_state(State(seen, {"scores": scores}, settings, table=model.state.table))
 
     found = {"best sellers": ranking_by(scores := seen.popularity.astype(float))}
-    if seen.records.times is not None and seen.now is not None:
-        ages = (seen.now - seen.records.times[seen.is_positive]).clip(0)
-        if 0 < (half_life := np.quantile(ages, LATEST_SHARE, method="higher") / 2) < np.inf:
-            left = fading(ages, [half_life])[:, 0]
-            scores = np.bincount(seen.positives.items, left, len(scores))
-            found["trending"] = ranking_by(scores)
+    if (left := lately(seen, LATEST_SHARE, 0.5)) is not None:
+        scores = np.bincount(seen.positives.items, left, len(scores))
+        found["trending"] = ranking_by(scores)
     return found | ({"buy again": ranking_by(scores, _BuyAgain)} if repeats else {})

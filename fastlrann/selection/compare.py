@@ -10,6 +10,8 @@ from fastlrann.data.batches import matched, with_ids
 from fastlrann.data.interactions import Interactions, InteractionsLike
 from fastlrann.evaluation.evaluate import evaluate
 from fastlrann.evaluation.held_out import HeldOut
+from fastlrann.evaluation.metrics import AT_K
+from fastlrann.evaluation.next_events import TASKS
 from fastlrann.evaluation.outside import checked_source, measure_outside
 from fastlrann.evaluation.paired import interval, paired_p
 from fastlrann.evaluation.report import Report
@@ -17,7 +19,6 @@ from fastlrann.models.base import Model
 from fastlrann.runtime.checks import one_of, whole
 from fastlrann.selection.baselines import baselines
 
-_METRICS = ("ndcg", "recall", "hit", "precision", "map", "mrr")
 _HISTORIES = {
     "new": (0, 0),
     "1-4": (1, 4),
@@ -71,11 +72,15 @@ def compare(
     named = dict(models) if isinstance(models, Mapping) else {"model": models}
     if not named or not all(isinstance(model, Model) for model in named.values()):
         raise TypeError("compare takes a fitted model, or a dict of fitted models by name")
-    first, k, metric = next(iter(named.values())), whole("k", k), one_of("metric", metric, _METRICS)
+    first, k, metric = (
+        next(iter(named.values())),
+        whole("k", k),
+        one_of("metric", metric, list(AT_K)),
+    )
     exclude_seen = first.excludes_seen if exclude_seen is None else exclude_seen
     named |= {n: m for n, m in baselines(first, not exclude_seen).items() if n not in named}
     test = matched(test, first.seen, first.read)
-    if one_of("task", task or first.task, ("lists", "next")) == "next":
+    if one_of("task", task or first.task, TASKS) == "next":
         with warnings.catch_warnings(action="ignore"):  # each model would say the same
             reports = {
                 name: evaluate(

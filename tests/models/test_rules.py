@@ -177,3 +177,9 @@ def test_novelty_does_not_hand_a_rare_item_to_everybody():
     model = fl.Factorization(*factors, train, item_bias=bias)
     plain, novel = (Counter(model.recommend(novelty=n).items) for n in (0, 1))
     assert novel[model.item_ids[rare]] <= max(plain.values()) and len(novel) >= len(plain)
+
+
+def test_a_cap_on_repeats_leaves_similar_items_alone():
+    model = fitted("als")
+    capped = model.with_rules(max_repeats=0).similar_items()
+    assert capped.items.tolist() == model.similar_items().items.tolist()

@@ -124,6 +124,10 @@ class Catalogue:
         term = next(term for term in self.linked if term.cold_weights)
         return self.links_of(term, cold=True).transposed().strongest(self.balance.stand_ins)
 
+    def left_out(self, users: Context) -> Pairs:
+        """What these users' lists leave out by default."""
+        return users.liked if self.scene.exclude_seen else Pairs.empty(users.liked.shape)
+
     def visiting(self, visits: Visits) -> Context:
         return Context.visiting(visits, self._with_stand_ins(visits.baskets))
 

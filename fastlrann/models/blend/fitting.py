@@ -122,8 +122,8 @@ class Fitting:
         offered = self._offered(scene, "lists", "baskets")
         self._learn(scene, training, offered, 0.4 * self.left, "validation")
         users = Context.known(seen, cut.users)
-        hidden = users.liked if scene.exclude_seen else seen.nothing.take(cut.users)
         catalogue = Catalogue(scene, Balance.of(seen.popularity))
+        hidden = catalogue.left_out(users)
         return Trial(catalogue, users, hidden, cut.targets.take(cut.users), scene.threads)
 
     def _validate_next(self, log: Interactions) -> Verdict:

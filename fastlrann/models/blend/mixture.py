@@ -12,6 +12,7 @@ from fastlrann.models.blend.catalogue import NO_WEIGHT, Catalogue, Weights
 from fastlrann.models.links import links_to
 from fastlrann.models.signals.terms import Context, Dot, Linked, UserFactors
 from fastlrann.ranking.scorers import (
+    LAST_PLACE,
     DotScorer,
     MixedScorer,
     PackedItems,
@@ -21,7 +22,6 @@ from fastlrann.ranking.scorers import (
 )
 from fastlrann.runtime.dispatch import kernels
 
-_LAST_PLACE = -1e6  # the score of an item that nothing is known of
 _USUAL_TRAITS = 0.3, 0.0  # the sizes of the last two columns of a user's row
 
 
@@ -122,7 +122,7 @@ class Mixture:
         for dot, scales in self._dots:
             rows[:, self.blocks[dot.users]] += dot.items * scales[:, None]
             bias += 0 if dot.bias is None else scales * dot.bias
-        bias[~warm] = np.where(self._cold[~warm], self._cold_offset or 0, _LAST_PLACE)
+        bias[~warm] = np.where(self._cold[~warm], self._cold_offset or 0, LAST_PLACE)
         # The weights were learnt from users with a history. Anyone else gets what is popular.
         counts = catalogue.for_strangers(self.weights)
         popular = np.log1p(counts) if self.lifts is None else counts * 10 / counts.max()

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastlrann.data.pairs import Pairs
 from fastlrann.data.trails import Trails
 from fastlrann.models.blend.catalogue import Catalogue, Weights
 from fastlrann.models.blend.mixture import Mixture
@@ -27,7 +26,7 @@ def cold_offset(catalogue: Catalogue, weights: Weights, task: str) -> float | No
         )
         some = catalogue.visiting(Visits(seen, sessions, rows if task == "visits" else None))
     users = np.arange(some.liked.shape[0], dtype=np.int32)
-    hidden = some.liked if catalogue.scene.exclude_seen else Pairs.empty(some.liked.shape)
+    hidden = catalogue.left_out(some)
     scorer = Mixture(catalogue, weights, 0.0).scorer(some)
     warm, cold = (
         rank(

@@ -15,6 +15,7 @@ from fastlrann.models.blend.reranker_fit import learnt_reranker
 from fastlrann.models.blend.reranking import Reranker, Shortlists
 from fastlrann.models.blend.weighing import Trial
 from fastlrann.models.signals.base import Scene, Signal
+from fastlrann.ranking.scorers import LAST_PLACE
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.threads import Crew, slices
 
@@ -98,7 +99,7 @@ class NextTrials:
             best = lists.best(users := mixture.catalogue.visiting(visits))
             rows, places = np.nonzero(best["item"] == targets.items[:, None])
             inputs = lists.inputs(users, best).reshape(*best.shape, -1)
-            return inputs[rows], best["score"][rows].clip(-1e6), places
+            return inputs[rows], best["score"][rows].clip(LAST_PLACE), places
 
         with serial_blas(), Crew(self.scene.threads) as crew:
             parts = crew.map(found, slices(len(self.questions), 192))

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlrann.data.pairs import Pairs
 from fastlrann.models.arrays import check_array
 from fastlrann.models.blend.mixture import Mixture
 from fastlrann.models.blend.reader import TermReader
 from fastlrann.models.signals.terms import Context
-from fastlrann.ranking.scorers import SparseScorer, Targets
+from fastlrann.ranking.scorers import LAST_PLACE, SparseScorer, Targets
 from fastlrann.runtime.checks import whole
 from fastlrann.runtime.dispatch import kernels
 
@@ -49,13 +48,10 @@ class Shortlists:
         self.warm = (self.catalogue.popularity > 0).view(np.uint8)
         self._ranks = np.log1p(np.arange(self.leading, dtype=np.float32))
 
-    def passed_over(self, users: Context) -> Pairs:
-        return users.liked if self.catalogue.scene.exclude_seen else Pairs.empty(users.liked.shape)
-
     def best(self, users: Context, rows: np.ndarray | None = None) -> np.ndarray:
         """Each user's entries, of which the item may be -1. `rows` are their scores, if at hand."""
         places = np.arange(users.liked.shape[0], dtype=np.int32)
-        hidden = self.passed_over(users)
+        hidden = self.catalogue.left_out(users)
         best = np.empty((len(places), self.leading), kernels.ENTRY)
         ranker = kernels.Ranker(best, hidden.starts, hidden.items, places)
         if rows is None:
@@ -67,7 +63,7 @@ class Shortlists:
 
     def inputs(self, users: Context, best: np.ndarray) -> np.ndarray:
         """A row for each entry."""
-        items, scores = np.maximum(best["item"].ravel(), 0), np.maximum(best["score"], -1e6)
+        items, scores = np.maximum(best["item"].ravel(), 0), np.maximum(best["score"], LAST_PLACE)
         starts = np.arange(0, best.size + 1, self.leading)
         found = self._reader.read(users, starts, items, EXTRA_INPUTS)
         gaps, ranks, tilts, lengths = found[-EXTRA_INPUTS:].reshape(EXTRA_INPUTS, *best.shape)
@@ -113,7 +109,10 @@ class Reranked(SparseScorer):
     def feed(self, ranker: kernels.Ranker, users: np.ndarray, targets: Targets | None) -> None:
         if targets is None and self._subset is None:
             own = self._context_of(users)
-            best, hidden = self._corrected(own, self._lists.best(own)), self._lists.passed_over(own)
+            best, hidden = (
+                self._corrected(own, self._lists.best(own)),
+                self._lists.catalogue.left_out(own),
+            )
             if ranker.offer(best, hidden.starts, hidden.items):
                 return
         super().feed(ranker, users, targets)

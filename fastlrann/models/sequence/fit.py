@@ -20,7 +20,7 @@ from fastlrann.models.sequence.factors import SequenceFactors
 from fastlrann.models.sequence.order import ordered_data, ordered_positives
 from fastlrann.models.sequence.trainer import Plan, SequenceTrainer
 from fastlrann.ranking.baskets import Visits
-from fastlrann.ranking.scorers import DotScorer, PackedItems, Scorer
+from fastlrann.ranking.scorers import LAST_PLACE, DotScorer, PackedItems, Scorer
 from fastlrann.runtime.blas import serial_blas
 from fastlrann.runtime.checks import as_seed, flag, positive, whole
 from fastlrann.runtime.limits import MAX_P, RAW_IDS_REMEDY, require_memory
@@ -36,8 +36,6 @@ from fastlrann.training.settings import (
     multiples,
     option,
 )
-
-_LAST_PLACE = -1e6  # the bias of an item that nothing is known of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +82,7 @@ class SequenceModel(Model):
 
     @cached_property
     def _packed(self) -> PackedItems:
-        bias = np.where(self.seen.popularity > 0, self._factors.bias, _LAST_PLACE)
+        bias = np.where(self.seen.popularity > 0, self._factors.bias, LAST_PLACE)
         return PackedItems(self._factors.items, bias, self._factors.items)
 
     @cached_property

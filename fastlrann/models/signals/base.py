@@ -10,11 +10,13 @@ import numpy as np
 from fastlrann.data.batches import Change
 from fastlrann.data.decay import NEVER
 from fastlrann.data.events import Events
+from fastlrann.data.ids import Ids
 from fastlrann.data.item_table import ItemTable
 from fastlrann.data.pairs import Pairs
 from fastlrann.data.removal import Axis, Removal
 from fastlrann.data.seen import Seen
 from fastlrann.data.trails import Trails
+from fastlrann.models.signals.features import Features, item_features
 from fastlrann.models.signals.terms import Term
 
 EVERY_TASK = "lists", "baskets", "visits", "next"
@@ -63,6 +65,12 @@ class Training:
     trails: Trails | None = None  # for task="next": all the positive events, in order
     # In a rehearsal for task="next": the validation NDCG of one term of a signal.
     judge: Callable[[Signal, str], float] | None = None
+
+    def features(self, table: ItemTable | None, ids: Ids) -> Features | None:
+        """The features of this side's table, which are made once for the whole fit."""
+        if (key := f"{ids.side} features") not in self.shared:
+            self.shared[key] = item_features(table, ids.values)
+        return cast(Features | None, self.shared[key])
 
     @property
     def p(self) -> int:

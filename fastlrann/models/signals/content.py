@@ -40,13 +40,14 @@ class Content(Signal):
 
     @classmethod
     def applies(cls, scene: Scene, training: Training) -> bool:
-        if cls.name not in training.shared:
-            training.shared[cls.name] = item_features(scene.table, scene.seen.items.values)
-        return training.shared[cls.name] is not None
+        return training.features(scene.table, scene.seen.items) is not None
 
     @classmethod
     def fit(cls, scene: Scene, training: Training) -> Self:
-        features, popularity = cast(Features, training.shared[cls.name]), scene.seen.popularity
+        features, popularity = (
+            cast(Features, training.features(scene.table, scene.seen.items)),
+            scene.seen.popularity,
+        )
         factors = np.empty((len(popularity), 0), np.float32)
         if Als.name in scene.signals:
             factors = _predicted(features, popularity, scene.signal(Als).items, scene.threads)

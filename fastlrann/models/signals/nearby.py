@@ -77,5 +77,5 @@ def joined(
     values, places = new.filled_values().copy(), links.locate(new)
     values[places >= 0] += links.filled_values()[places[places >= 0]]
     links = links.union(new.with_values(values))
-    crowded = (links.counts() > scaling.most).repeat(links.counts())
-    return links.without(links.where(crowded).without(links.where(crowded).strongest(scaling.most)))
+    crowded = links.where((links.counts() > scaling.most).repeat(links.counts()))
+    return links.without(crowded.without(crowded.strongest(scaling.most)))

@@ -11,7 +11,7 @@ from fastlrann.data.decay import NEVER, fading
 from fastlrann.data.pairs import Pairs
 from fastlrann.models.factors import with_zero_rows
 from fastlrann.models.signals.base import EVERY_TASK, Scene, Signal, Training
-from fastlrann.models.signals.features import Features, item_features
+from fastlrann.models.signals.features import Features
 from fastlrann.models.signals.terms import Context, Dot, Term, UserFactors
 from fastlrann.runtime.blas import serial_blas
 
@@ -35,13 +35,14 @@ class Segments(Signal):
 
     @classmethod
     def applies(cls, scene: Scene, training: Training) -> bool:
-        if cls.name not in training.shared:
-            training.shared[cls.name] = item_features(scene.user_table, scene.seen.users.values)
-        return training.shared[cls.name] is not None
+        return training.features(scene.user_table, scene.seen.users) is not None
 
     @classmethod
     def fit(cls, scene: Scene, training: Training) -> Self:
-        seen, tokens = scene.seen, cast(Features, training.shared[cls.name]).tokens
+        seen, tokens = (
+            scene.seen,
+            cast(Features, training.features(scene.user_table, scene.seen.users)).tokens,
+        )
         largest = np.argsort(-np.bincount(tokens.indices), kind="stable")[:_GROUPS]
         groups = (tokens[:, largest] > 0).astype(np.float32)
         ages = np.zeros(len(seen.positives))
